@@ -1,0 +1,3 @@
+#include "shardops/run/runtime.hpp"
+
+int main() { shardops::run::Runtime const runtime; }

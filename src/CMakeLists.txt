@@ -1,0 +1,35 @@
+# One library for each of the folders below. Those that do not link Kokkos never meet a GPU compiler.
+function(shardops_library name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "shardops/\\1/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} STATIC ${sources})
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
+  target_link_libraries(${name} PRIVATE fmt::fmt)
+  shardops_set_flags(${name})
+endfunction()
+
+shardops_library(shardops_core core)
+target_link_libraries(shardops_core PUBLIC MPI::MPI_CXX)
+
+shardops_library(shardops_simd simd)
+target_link_libraries(shardops_simd PUBLIC shardops_core PRIVATE hwy::hwy)
+# The kernels keep vectors in arrays, which the sizeless ones forbid, and no cluster lacks AVX2.
+target_compile_definitions(
+  shardops_simd PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+
+shardops_library(shardops exec comm ops)
+target_link_libraries(shardops PUBLIC shardops_core Kokkos::kokkos
+                      PRIVATE shardops_simd Kokkos::kokkoskernels ${CMAKE_DL_LIBS})
+add_library(shardops::shardops ALIAS shardops)
+
+shardops_library(shardops_deck deck)
+target_link_libraries(shardops_deck PUBLIC shardops_core PRIVATE tomlplusplus::tomlplusplus)
+
+shardops_library(shardops_io io)
+target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR})
+target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE HDF5::HDF5 ${LZF_LIBRARY})
+
+shardops_library(shardops_run run)
+target_link_libraries(shardops_run PUBLIC shardops shardops_deck shardops_io)

@@ -1,0 +1,46 @@
+# Finds every dependency, and names all that are missing at once, each with its cure. Nothing is downloaded.
+
+set(shardops_missing "")
+macro(shardops_need found what cure)
+  if(NOT ${found})
+    string(APPEND shardops_missing "\n  ${what}: ${cure}")
+  endif()
+endmacro()
+
+set(kokkos_cure "run tools/build, or add its prefix to CMAKE_PREFIX_PATH")
+find_package(Kokkos QUIET)
+shardops_need(Kokkos_FOUND "Kokkos 3.4, 4 or 5" "${kokkos_cure}")
+if(Kokkos_FOUND)
+  find_package(KokkosKernels QUIET)
+endif()
+shardops_need(KokkosKernels_FOUND "Kokkos Kernels" "${kokkos_cure}")
+
+set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "Leave out MPI's C++ bindings")
+find_package(MPI QUIET COMPONENTS CXX)
+shardops_need(MPI_CXX_FOUND "MPI" "apt-get install libopenmpi-dev openmpi-bin, or load an MPI module")
+
+set(HDF5_PREFER_PARALLEL ON)
+find_package(HDF5 1.10 QUIET COMPONENTS C)
+shardops_need(HDF5_IS_PARALLEL "parallel HDF5 1.10 or later" "apt-get install libhdf5-openmpi-dev, or set HDF5_ROOT")
+
+find_package(fmt 8 QUIET)
+shardops_need(fmt_FOUND "fmt 8 or later" "apt-get install libfmt-dev")
+find_package(hwy QUIET)
+shardops_need(hwy_FOUND "Highway 1.0 or later" "apt-get install libhwy-dev")
+find_package(tomlplusplus QUIET)
+shardops_need(tomlplusplus_FOUND "toml++ 3" "apt-get install libtomlplusplus-dev")
+find_package(CLI11 QUIET)
+shardops_need(CLI11_FOUND "CLI11 2" "apt-get install libcli11-dev")
+find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf)
+find_library(LZF_LIBRARY lzf)
+shardops_need(LZF_LIBRARY "liblzf" "apt-get install liblzf-dev")
+
+if(SHARDOPS_TESTS)
+  find_package(GTest QUIET CONFIG)
+  shardops_need(GTest_FOUND "GoogleTest" "apt-get install libgtest-dev libgmock-dev, or set SHARDOPS_TESTS=OFF")
+endif()
+
+if(shardops_missing)
+  message(FATAL_ERROR "shardops lacks these dependencies:${shardops_missing}\n")
+endif()
+message(STATUS "shardops: Kokkos ${Kokkos_VERSION} (${Kokkos_DEVICES}) in ${Kokkos_DIR}")

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "shardops/comm/message.hpp"
+#include "shardops/core/group.hpp"
+#include "shardops/exec/space.hpp"
+
+namespace shardops {
+
+enum class Transport {
+  /// NCCL when each rank has a GPU of its own, else `mpi` if it takes this build's pointers, else `mpi_staged`.
+  automatic,
+  mpi,
+  /// MPI through host buffers.
+  mpi_staged,
+  /// NCCL, or RCCL on HIP.
+  nccl,
+};
+
+char const* name_of(Transport transport);
+
+/// The transports that this build, with this MPI, can use.
+std::vector<Transport> available_transports();
+
+/// Throws InputError, with the cure, for one that is not among them.
+void require_available(Transport transport);
+
+struct CommOptions {
+  Transport transport = Transport::automatic;
+  /// Longer messages go in pieces, as MPI counts in int.
+  Index piece_bytes = Index{1} << 30;
+};
+
+class Carrier;
+class Flight;
+
+/// Messages under way. They advance at every heartbeat of the thread that started them.
+class [[nodiscard]] Transfer {
+ public:
+  Transfer();
+  explicit Transfer(std::unique_ptr<Flight> flight);
+  Transfer(Transfer&& other) noexcept;
+  Transfer& operator=(Transfer&& other) noexcept;
+  ~Transfer();
+
+  /// After it, work on the transfer's space may read what was received and overwrite what was sent. It must be called
+  /// before the transfer is destroyed or assigned to; a second call does nothing. Throws RunError.
+  void wait();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// A group of ranks that also moves tensors. Copies share everything. Use it from one thread, and destroy it before
+/// Kokkos is finalised.
+class Comm : public Group {
+ public:
+  /// Collective. Duplicates `communicator`.
+  explicit Comm(MPI_Comm communicator, CommOptions const& options = {});
+
+  /// Collective. The part keeps the transport, and adds to the same sent_bytes.
+  Comm split(int color, int key) const;
+
+  /// Starts the messages once the work already on `space` is done. Only the ranks named take part. Between two ranks
+  /// messages match in the order given, and every rank must start its transfers in one common order. Empty messages
+  /// are skipped, and those to oneself are copied.
+  Transfer start(Space const& space, std::vector<Send> const& sends, std::vector<Receive> const& receives) const;
+
+  /// start, then wait.
+  void exchange(Space const& space, std::vector<Send> const& sends, std::vector<Receive> const& receives) const;
+
+  /// Never `automatic`.
+  Transport transport() const { return options_.transport; }
+
+  /// The bytes that this rank has sent to others through start. A Group's few words of agreement are not counted.
+  Index sent_bytes() const { return *sent_bytes_; }
+
+ private:
+  Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index> sent_bytes);
+
+  CommOptions options_;
+  std::shared_ptr<Carrier> carrier_;
+  std::shared_ptr<Index> sent_bytes_;
+};
+
+}  // namespace shardops

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "shardops/exec/matrix.hpp"
+#include "shardops/exec/space.hpp"
+
+namespace shardops {
+
+/// `count` products of one shape, whose matrices lie these many elements apart. A stride of 0 shares a factor.
+struct Batch {
+  Index count = 1;
+  Index a_stride = 0;
+  Index b_stride = 0;
+  Index c_stride = 0;
+};
+
+/// The product in device memory, in the order of `space`: by Kokkos Kernels, or by the vendor's library for the
+/// bfloat16 factors and batches that Kokkos Kernels cannot pass on. float32 is never lowered to TF32.
+template <class T>
+void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch = {});
+
+/// Whether Kokkos Kernels hands gemm to a BLAS. Its own kernel is about ten times slower.
+bool gemm_is_tuned();
+
+}  // namespace shardops

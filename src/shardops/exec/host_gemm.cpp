@@ -1,0 +1,63 @@
+#include "shardops/exec/host_gemm.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/kernels_gemm.hpp"
+
+namespace shardops {
+namespace {
+
+template <class T>
+void scale(Matrix<T> const& c, T beta) {
+  for (Index i = 0; i < c.rows; ++i) {
+    std::transform(c.row(i), c.row(i) + c.columns, c.row(i),
+                   [beta](T const& value) { return beta == 0 ? 0 : beta * value; });
+  }
+}
+
+Matrix<float const> widen(Matrix<bfloat16 const> const& narrow, float* to) {
+  for (Index i = 0; i < narrow.rows; ++i) std::copy_n(narrow.row(i), narrow.columns, to + i * narrow.columns);
+  return {to, narrow.rows, narrow.columns};
+}
+
+template <class T>
+void multiply(Product<T, T> const& product) {
+  detail::kernels_gemm(Kokkos::DefaultHostExecutionSpace(), product);
+}
+
+void multiply(Product<bfloat16, float> const& product) {
+  constexpr Index side = 512;
+  constexpr Index terms = 256;
+  thread_local std::vector<float> scratch(2 * side * terms);
+  auto const step = [](Index first, Index size, Index end) { return Range{first, std::min(first + size, end)}; };
+  for (Index k = 0; k < product.depth(); k += terms) {
+    for (Index j = 0; j < product.c.columns; j += side) {
+      Matrix<float const> b;
+      for (Index i = 0; i < product.c.rows; i += side) {
+        auto const part = detail::part_of(product, step(i, side, product.c.rows), step(j, side, product.c.columns),
+                                          step(k, terms, product.depth()));
+        if (i == 0) b = widen(part.b, scratch.data() + side * terms);
+        multiply(Product<float, float>{widen(part.a, scratch.data()), part.a_is, b, part.b_is, part.c, part.alpha,
+                                       part.beta});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void host_gemm(Product<T, Real<T>> const& product) {
+  if (product.c.rows == 0 || product.c.columns == 0) return;
+  if (product.depth() == 0) return scale(product.c, product.beta);
+  multiply(product);
+  heartbeat();
+}
+
+template void host_gemm<float>(Product<float, float> const&);
+template void host_gemm<double>(Product<double, double> const&);
+template void host_gemm<bfloat16>(Product<bfloat16, float> const&);
+
+}  // namespace shardops

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "shardops/core/element.hpp"
+#include "shardops/core/group.hpp"
+#include "shardops/core/layout.hpp"
+
+namespace shardops::io {
+
+/// The attributes of the file, beside `format_version` and `ranks`.
+struct Provenance {
+  std::string version;
+  std::string deck;
+  std::string backend;
+};
+
+/// A step's name, and its attributes under the names of these members.
+struct StepRecord {
+  std::string name;
+  std::string op;
+  std::string algorithm;
+  std::string transport;
+  std::vector<double> seconds;
+  double setup_seconds = 0;
+  Index sent_bytes = 0;
+  /// The largest resident memory of a rank.
+  Index peak_bytes = 0;
+  /// Nominal, over all ranks, in one run.
+  double flops = 0;
+  /// The result in a few words.
+  std::string summary;
+  /// Of the step's keys and inputs, for resume.
+  std::string fingerprint;
+};
+
+/// A tensor of which each element is on exactly one rank.
+struct OutputTensor {
+  std::string name;
+  Shape shape;
+  Element element;
+  Layout layout;
+  /// `count` of this rank's elements, from its element `first`, in host memory that stays good until the next call.
+  /// No more than Output::piece_bytes are asked for at once.
+  std::function<void const*(Index first, Index count)> fetch;
+};
+
+/// Throws InputError if `path` cannot be written as an output, or if that would replace one of `inputs`. It leaves
+/// nothing behind, and is not collective.
+void require_writable(std::string const& path, std::vector<std::string> const& inputs);
+
+/// A job's output. It grows under a temporary name, where each finished step survives a kill, and takes its own name
+/// when published. Until then an earlier output stays whole. No file exists until a step is kept or written.
+/// Collective calls throw on every rank.
+class Output {
+ public:
+  static constexpr Index piece_bytes = Index{64} << 20;
+
+  /// Collective. With `per_rank` each rank writes a file of its own, and the output joins them as virtual datasets.
+  Output(Group const& group, std::string const& path, bool per_rank, Provenance const& provenance);
+  Output(Output const&) = delete;
+  Output& operator=(Output const&) = delete;
+  ~Output();
+
+  /// Collective. The finished steps that an earlier run, be it killed, left for this path.
+  std::vector<StepRecord> earlier_steps();
+
+  /// Collective, before the first write. Carries these of the earlier steps over.
+  void keep(std::vector<std::string> const& steps);
+
+  /// The file from which the tensors of kept steps can be read between writes, at /STEP/NAME.
+  std::string working_path() const;
+
+  /// Collective. The step is on disk when this returns true. `should_stop` is asked between pieces, and if it says
+  /// yes on any rank, the step is dropped and all return false. A full disk throws RunError. Either way the steps
+  /// before it can still be published.
+  bool write_step(StepRecord const& record, std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
+
+  /// Gives the file its name and returns true, if it holds a step. It does not communicate: rank 0 alone calls it,
+  /// outside write_step.
+  bool publish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace shardops::io

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "shardops/core/element.hpp"
+#include "shardops/core/tensor_form.hpp"
+
+namespace shardops::io {
+
+/// A tensor in files, or a random one, with its options applied. No call is collective. Bad files throw InputError,
+/// whose message names the file, the cause and the cure, but not the deck's key.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual Shape const& shape() const = 0;
+
+  /// Fills `host` with the box, row-major, in bounded pieces with a heartbeat between them. Reals are rounded once.
+  /// Element::int64 refuses a value that is not whole or does not fit.
+  virtual void read(Box const& box, Element element, void* host) const = 0;
+
+  /// Throws what `read` would for this element type, as far as that is known without the data.
+  virtual void require_readable_as(Element element) const = 0;
+
+  /// Whether `axis`, after permute and flip, has a latitude coordinate that rises.
+  virtual bool is_south_first(int axis) const = 0;
+
+  /// Every file that the values come from, the sources of virtual datasets too.
+  virtual std::vector<std::string> files() const = 0;
+
+  /// Text that changes when those files do. It reads no data.
+  virtual std::string fingerprint() const = 0;
+};
+
+/// Reads metadata alone. The origin of `form` is not a StepTensor.
+std::unique_ptr<Source> open_source(TensorForm const& form);
+
+}  // namespace shardops::io

@@ -1,0 +1,84 @@
+#pragma once
+
+// What joins an operator of the library to decks.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "shardops/comm/comm.hpp"
+#include "shardops/core/cost.hpp"
+#include "shardops/core/layout.hpp"
+#include "shardops/deck/keys.hpp"
+#include "shardops/deck/schema.hpp"
+#include "shardops/exec/kernel.hpp"
+#include "shardops/run/shard.hpp"
+
+namespace shardops::run {
+
+/// A tensor that a step reads or makes. Inputs may overlap between ranks; outputs have each element on exactly one.
+struct Port {
+  /// An input's is Keys::path of its key.
+  std::string name;
+  /// An input's is what StepContext::shape gave.
+  Shape shape;
+  Element element;
+  Layout layout;
+};
+
+/// A step that is ready to run.
+struct Plan {
+  /// Collective. Does all the work again at each call.
+  std::function<void(Space const&)> run;
+  /// What really runs.
+  std::string algorithm;
+  /// Optional. Called on every rank after the last run; rank 0's few words go into the table of results.
+  std::function<std::string()> summary;
+};
+
+/// All that can be known of a step from its keys and the shapes of its inputs. Making one reads no data, does not
+/// communicate and allocates nothing large. It and its functions serve `shardops check` for thousands of ranks.
+struct Blueprint {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  /// How the work is split, in a few words.
+  std::string decomposition;
+  /// Nominal, over all ranks, in one run; 0 where that means nothing.
+  double flops = 0;
+  std::vector<std::string> warnings;
+  std::function<Cost(int rank)> cost;
+  /// Collective. The shards outlive the plan. It may look at options, weights, psi and the train set alone.
+  std::function<Plan(Comm const& comm, Shards const& inputs, Shards const& outputs)> build;
+};
+
+/// The job around a step.
+class StepContext {
+ public:
+  virtual ~StepContext() = default;
+
+  virtual int ranks() const = 0;
+  /// The type of the operands: float32, float64 or bfloat16.
+  virtual Element precision() const = 0;
+  /// Never `automatic`.
+  virtual Kernel kernel() const = 0;
+
+  /// The shape of the tensor at `key`, with one axis for each of `axes`, which name them in messages. With
+  /// `leading_ones`, leading axes of size 1 are added or dropped to fit. Throws InputError.
+  virtual Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
+                      bool leading_ones = false) = 0;
+
+  /// Whether the file says that latitudes rise along the last axis but one of the tensor at `key`.
+  virtual bool is_south_first(deck::Keys const& keys, std::string const& key) = 0;
+};
+
+struct Adapter {
+  /// Its name is the step's `op`. Every step also takes `op`, `name` and `save`.
+  deck::Schema schema;
+  /// Throws InputError, with the key at fault, for whatever `run` would refuse without seeing the data.
+  Blueprint (*draft)(deck::Keys const& keys, StepContext& context);
+};
+
+/// Every operator.
+std::vector<Adapter> const& adapters();
+
+}  // namespace shardops::run

@@ -1,0 +1,63 @@
+# Lets Open MPI run as root and with more ranks than cores, and spares it the search for a network.
+set(test_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
+    OMPI_MCA_osc=^ucx OMP_PROC_BIND=false OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0)
+
+add_library(test_support STATIC support/main.cpp support/testing.cpp)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC shardops_run GTest::gmock fmt::fmt)
+shardops_set_flags(test_support)
+
+# Builds the folder's sources as bin/test_NAME, or takes SOURCES. Tests are many and short, so they compile at -O1.
+function(shardops_test_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(test_${name} PRIVATE -O1)
+  shardops_set_flags(test_${name})
+endfunction()
+
+# Adds the test NAME: COMMAND on RANKS ranks (default 1), with two threads if alone and else with one each.
+function(shardops_add_test name)
+  cmake_parse_arguments(arg "" "RANKS;TIMEOUT" "COMMAND;ENVIRONMENT;LABELS" ${ARGN})
+  set(threads 2)
+  set(launcher "")
+  if(arg_RANKS GREATER 1)
+    set(threads 1)
+    set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${arg_RANKS} ${MPIEXEC_PREFLAGS})
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 300)
+  endif()
+  add_test(NAME ${name} COMMAND ${launcher} ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} LABELS "${arg_LABELS}"
+                       ENVIRONMENT "${test_environment};OMP_NUM_THREADS=${threads};${arg_ENVIRONMENT}")
+endfunction()
+
+# A GoogleTest suite of the library: the folder's sources, run at each count in RANKS. With VARIANTS it also runs
+# through the staged transport and on the narrower vectors.
+function(shardops_suite name)
+  cmake_parse_arguments(arg "VARIANTS" "" "RANKS;LIBRARIES" ${ARGN})
+  shardops_test_program(${name} LIBRARIES test_support ${arg_LIBRARIES})
+  set(program $<TARGET_FILE:test_${name}>)
+  foreach(ranks IN LISTS arg_RANKS)
+    shardops_add_test(${name}.${ranks} RANKS ${ranks} COMMAND ${program})
+  endforeach()
+  if(arg_VARIANTS)
+    shardops_add_test(${name}.staged RANKS 3 COMMAND ${program} ENVIRONMENT SHARDOPS_TEST_TRANSPORT=mpi_staged)
+    foreach(target avx2 scalar)
+      shardops_add_test(${name}.${target} COMMAND ${program} ENVIRONMENT SHARDOPS_SIMD=${target})
+    endforeach()
+  endif()
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder IN LISTS folders)
+  cmake_path(GET folder PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

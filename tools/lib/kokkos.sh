@@ -1,0 +1,104 @@
+# shellcheck shell=bash
+# Finds a Kokkos 4 or 5, or builds Debian's 3.4 (whose own binary has no threads).
+
+# shellcheck source=tools/lib/packages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+
+cuda_arch=${SHARDOPS_CUDA_ARCH:-80}
+
+# Succeeds if CMake finds Kokkos 4 or later with Kokkos Kernels, for back end $1 (host, cuda or hip).
+has_installed_kokkos() {
+  local probe status=0
+  probe=$(mktemp -d)
+  cat >"$probe/CMakeLists.txt" <<EOT
+cmake_minimum_required(VERSION 3.20)
+project(probe CXX)
+find_package(Kokkos REQUIRED)
+find_package(KokkosKernels REQUIRED)
+set(found host)
+foreach(device CUDA HIP)
+  if(device IN_LIST Kokkos_DEVICES)
+    string(TOLOWER \${device} found)
+  endif()
+endforeach()
+if(Kokkos_VERSION VERSION_LESS 4 OR NOT found STREQUAL "$1")
+  message(FATAL_ERROR "not suitable")
+endif()
+EOT
+  cmake -S "$probe" -B "$probe/build" "${@:2}" >/dev/null 2>&1 || status=1
+  rm -rf "$probe"
+  return $status
+}
+
+fetch_kokkos_source() {
+  [[ -d $cache/source ]] && return
+  command -v apt-get >/dev/null ||
+    die "no Kokkos 4 or 5 with Kokkos Kernels was found: install both and put their prefix in CMAKE_PREFIX_PATH"
+  install_packages dpkg-dev
+  say "no Kokkos 4 or 5 was found; downloading Debian's source of Kokkos 3.4 (inside trilinos, 160 MB)"
+  local download=$cache/download
+  rm -rf "$download"
+  mkdir -p "$download/source"
+  download_source_package trilinos "$download"
+  tar -xf "$download"/trilinos_*.orig.tar.* -C "$download/source" --strip-components=2 \
+    --wildcards --no-wildcards-match-slash '*/packages/kokkos' '*/packages/kokkos-kernels'
+  mv "$download/source" "$cache/source"
+  rm -rf "$download"
+}
+
+# Kokkos 3.4 predates CUDA 12. It knows no GPU after sm_86 either, so its AMPERE80 option is pointed at the wanted one.
+adapt_to_current_cuda() {
+  local kokkos=$1/kokkos
+  sed -i "s/^default_arch=.*/default_arch=\"sm_$cuda_arch\"/" "$kokkos/bin/nvcc_wrapper"
+  sed -i "s/(AMPERE80  *sm_80)/(AMPERE80 sm_$cuda_arch)/" "$kokkos/cmake/kokkos_arch.cmake"
+  sed -i 's/^#ifdef KOKKOS_ENABLE_CUDA$/#if 0/' "$kokkos/core/src/Cuda/Kokkos_Cuda_Half.hpp"
+  sed -i '/CUDA_SAFE_CALL(cudaMemPrefetchAsync/,+1d' "$kokkos/core/src/Cuda/Kokkos_CudaSpace.cpp"
+}
+
+build_kokkos() {
+  local backend=$1 prefix=$2 work=$2.work
+  local common=(-G Ninja -DCMAKE_BUILD_TYPE=Release "-DCMAKE_INSTALL_PREFIX=$prefix" "-DCMAKE_PREFIX_PATH=$prefix"
+    -DCMAKE_CXX_STANDARD=17 -DCMAKE_CXX_EXTENSIONS=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON)
+  local core=() kernels=(-DKokkosKernels_ADD_DEFAULT_ETI=OFF)
+  rm -rf "$work" "$prefix"
+  cp -r "$cache/source" "$work"
+  case $backend in
+  host)
+    core=(-DKokkos_ENABLE_OPENMP=ON)
+    kernels+=(-DKokkosKernels_ENABLE_TPL_BLAS=ON -DBLAS_LIBRARIES=openblas
+      "-DBLAS_LIBRARY_DIRS=/usr/lib/$(g++ -print-multiarch)/openblas-openmp")
+    ;;
+  cuda)
+    adapt_to_current_cuda "$work"
+    core=(-DKokkos_ENABLE_CUDA=ON -DKokkos_ENABLE_CUDA_LAMBDA=ON -DKokkos_ARCH_AMPERE80=ON)
+    kernels+=(-DKokkosKernels_ENABLE_TPL_CUBLAS=ON -DKokkosKernels_ENABLE_TPL_CUSPARSE=OFF)
+    ;;
+  hip)
+    common+=(-DCMAKE_CXX_COMPILER=hipcc)
+    core=(-DKokkos_ENABLE_HIP=ON -DKokkos_ARCH_VEGA908=ON)
+    ;;
+  esac
+  cmake -S "$work/kokkos" -B "$work/core" "${common[@]}" "${core[@]}" &&
+    cmake --build "$work/core" --target install -j "$(nproc)" &&
+    cmake -S "$work/kokkos-kernels" -B "$work/kernels" "${common[@]}" "${kernels[@]}" &&
+    cmake --build "$work/kernels" --target install -j "$(nproc)" &&
+    touch "$prefix/complete" && rm -rf "$work"
+}
+
+# Prints the prefix of the cached Kokkos for back end $1, building it first if need be.
+cached_kokkos() {
+  local backend=$1 prefix=$cache/kokkos-$1
+  [[ $backend == cuda ]] && prefix+=-sm$cuda_arch
+  mkdir -p "$cache"
+  (
+    flock 9
+    [[ -f $prefix/complete ]] && exit
+    fetch_kokkos_source
+    say "building Kokkos and Kokkos Kernels for $backend into $prefix (once; a minute or two)"
+    if ! build_kokkos "$backend" "$prefix" >"$prefix.log" 2>&1; then
+      tail -n 30 "$prefix.log" >&2
+      die "Kokkos did not build; the whole log is $prefix.log"
+    fi
+  ) 9>"$cache/lock" || exit
+  echo "$prefix"
+}
