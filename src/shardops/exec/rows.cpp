@@ -1,0 +1,170 @@
+#include "shardops/exec/rows.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+
+#include "shardops/core/error.hpp"
+#include "shardops/exec/host.hpp"
+#include "shardops/exec/team.hpp"
+
+namespace shardops {
+namespace detail {
+
+/// Tests the exponent's bits, which compilers turn into vector code.
+template <class T>
+KOKKOS_INLINE_FUNCTION std::uint32_t is_not_finite(T const& value) {
+  using Bits = std::conditional_t<sizeof(T) == 8, std::uint64_t,
+                                  std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>>;
+  constexpr std::uint32_t exponent = sizeof(T) == 8 ? 0x7ff00000U : sizeof(T) == 4 ? 0x7f800000U : 0x7f80U;
+  Bits bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return (static_cast<std::uint32_t>(bits >> (sizeof(T) == 8 ? 32 : 0)) & exponent) == exponent ? 1 : 0;
+}
+
+template <class T>
+KOKKOS_INLINE_FUNCTION double widened(T value) {
+  return static_cast<Real<T>>(value);
+}
+
+/// The power of two to scale a row by, given the sum of its unscaled squares. Only float64 rows ever need one.
+KOKKOS_INLINE_FUNCTION double safe_factor(double squares) {
+  return squares > 0x1p900 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1.0;
+}
+
+KOKKOS_INLINE_FUNCTION double inverse_or_zero(double length) { return length > 0 ? 1 / length : 0; }
+
+template <class T>
+Index team_first_non_finite(Space const& space, Matrix<T const> rows) {
+  using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
+  Index const count = rows.rows * rows.columns;
+  for (Index first = 0; first < count; first += items_per_launch) {
+    Index found = 0;
+    Kokkos::parallel_reduce(
+        "shardops::rows::finite", Policy(space, 0, lesser(items_per_launch, count - first)),
+        KOKKOS_LAMBDA(Index i, Index & least) {
+          Index const row = (first + i) / rows.columns;
+          if (is_not_finite(rows(row, first + i - row * rows.columns)) != 0) least = lesser(least, row);
+        },
+        Kokkos::Min<Index>(found));
+    if (found < rows.rows) return found;
+    heartbeat();
+  }
+  return rows.rows;
+}
+
+template <class T>
+KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, T const* row, Index columns, double factor) {
+  double squares = 0;
+  Kokkos::parallel_reduce(
+      Kokkos::TeamThreadRange(team, columns),
+      [&](Index j, double& sum) { sum += (widened(row[j]) * factor) * (widened(row[j]) * factor); }, squares);
+  return squares;
+}
+
+template <class T>
+void team_unit_rows(Space const& space, Matrix<T const> rows, Matrix<T> units, double* lengths) {
+  for_each_team(
+      space, "shardops::rows::unit", rows.rows, 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
+        double const squares = team_squares(team, rows.row(i), rows.columns, 1);
+        double const factor = safe_factor(squares);
+        double const length = sqrt(factor == 1 ? squares : team_squares(team, rows.row(i), rows.columns, factor));
+        double const inverse = inverse_or_zero(length);
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows.columns),
+                             [&](Index j) { units(i, j) = static_cast<T>(widened(rows(i, j)) * factor * inverse); });
+        if (lengths != nullptr && team.team_rank() == 0) lengths[i] = length / factor;
+      });
+}
+
+}  // namespace detail
+
+namespace {
+
+void host_for_rows(char const* label, Index rows, Index columns, FunctionRef<void(Index)> visit) {
+  Index const per_task = ceil_div(Index{1} << 16, greater<Index>(columns, 1));
+  host_for(label, ceil_div(rows, per_task), [&](Index task, int /*worker*/) {
+    for (Index i = task * per_task; i < lesser(rows, (task + 1) * per_task); ++i) visit(i);
+  });
+}
+
+template <class T>
+Index host_first_non_finite(Matrix<T const> rows) {
+  std::atomic<Index> least{rows.rows};
+  host_for_rows("shardops::rows::finite", rows.rows, rows.columns, [&](Index i) {
+    T const* const row = rows.row(i);
+    std::uint32_t bad = 0;
+    for (Index j = 0; j < rows.columns; ++j) bad |= detail::is_not_finite(row[j]);
+    if (bad == 0) return;
+    for (Index seen = least; i < seen && !least.compare_exchange_weak(seen, i);) continue;
+  });
+  return least;
+}
+
+template <class T>
+double host_squares(T const* row, Index columns, double factor) {
+  constexpr Index lanes = 8;
+  double sums[lanes] = {};
+  auto const add = [&](Index first, Index count) {
+    for (Index j = 0; j < count; ++j) {
+      double const value = detail::widened(row[first + j]) * factor;
+      sums[j] += value * value;
+    }
+  };
+  Index const rest = columns % lanes;
+  for (Index first = 0; first < columns - rest; first += lanes) add(first, lanes);
+  add(columns - rest, rest);
+  return std::accumulate(sums, sums + lanes, 0.0);
+}
+
+template <class T>
+void host_unit_rows(Matrix<T const> rows, Matrix<T> units, double* lengths) {
+  host_for_rows("shardops::rows::unit", rows.rows, rows.columns, [&](Index i) {
+    T const* const row = rows.row(i);
+    T* const unit = units.row(i);
+    Index const columns = rows.columns;
+    double const squares = host_squares(row, columns, 1);
+    double const factor = detail::safe_factor(squares);
+    double const length = std::sqrt(factor == 1 ? squares : host_squares(row, columns, factor));
+    double const inverse = detail::inverse_or_zero(length);
+    for (Index j = 0; j < columns; ++j) unit[j] = static_cast<T>(detail::widened(row[j]) * factor * inverse);
+    if (lengths != nullptr) lengths[i] = length / factor;
+  });
+}
+
+}  // namespace
+
+template <class T>
+std::optional<Index> first_non_finite_row(Space const& space, Kernel kernel, Matrix<T const> rows) {
+  Index const row = kernel == Kernel::team ? detail::team_first_non_finite(space, rows) : host_first_non_finite(rows);
+  return row < rows.rows ? std::optional(row) : std::nullopt;
+}
+
+template <class T>
+void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row) {
+  if (auto const row = first_non_finite_row(space, kernel, rows)) {
+    throw InputError(
+        key, fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + *row));
+  }
+}
+
+template <class T>
+void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T> units, double* lengths) {
+  if (kernel == Kernel::team) return detail::team_unit_rows(space, rows, units, lengths);
+  host_unit_rows(rows, units, lengths);
+}
+
+template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<float const>);
+template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<double const>);
+template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<bfloat16 const>);
+template void require_finite(Space const&, Kernel, char const*, Matrix<float const>, Index);
+template void require_finite(Space const&, Kernel, char const*, Matrix<double const>, Index);
+template void require_finite(Space const&, Kernel, char const*, Matrix<bfloat16 const>, Index);
+template void unit_rows(Space const&, Kernel, Matrix<float const>, Matrix<float>, double*);
+template void unit_rows(Space const&, Kernel, Matrix<double const>, Matrix<double>, double*);
+template void unit_rows(Space const&, Kernel, Matrix<bfloat16 const>, Matrix<bfloat16>, double*);
+
+}  // namespace shardops

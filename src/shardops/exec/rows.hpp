@@ -1,0 +1,32 @@
+#pragma once
+
+// What the operators on embeddings do to each row first. `kernel` is `simd` or `team`, never `automatic`.
+
+#include <optional>
+
+#include "shardops/exec/kernel.hpp"
+#include "shardops/exec/matrix.hpp"
+#include "shardops/exec/space.hpp"
+
+namespace shardops {
+
+template <class View>
+Matrix<typename View::value_type> matrix_of(View const& view) {
+  return {view.data(), static_cast<Index>(view.extent(0)), static_cast<Index>(view.extent(1))};
+}
+
+/// The first row that holds a NaN or an infinity. Waits for `space`.
+template <class T>
+std::optional<Index> first_non_finite_row(Space const& space, Kernel kernel, Matrix<T const> rows);
+
+/// Throws an InputError that names `key` and that row, on this rank alone. `first_row` is where `rows` begin in the
+/// whole tensor.
+template <class T>
+void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row);
+
+/// Each row over its Euclidean length, rounded once; a zero row stays zero. `units` may be `rows` itself. `lengths`,
+/// unless null, gets one value a row. No finite row overflows or vanishes on the way, and equal rows give equal bits.
+template <class T>
+void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T> units, double* lengths = nullptr);
+
+}  // namespace shardops

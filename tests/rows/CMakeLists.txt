@@ -1,0 +1,1 @@
+shardops_suite(rows RANKS 1)
