@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "shardops/comm/comm.hpp"
+#include "shardops/exec/space.hpp"
+#include "shardops/ops/conv3d/options.hpp"
+
+namespace shardops {
+
+/// A 3-D convolution of x [B, C, T, H, W] with weight [O, C / groups, kt, kh, kw], spread over the ranks of a Comm.
+/// T is float, double or bfloat16. A value that is not finite reaches only the outputs whose stencil holds it.
+template <class T>
+class Conv3d {
+ public:
+  /// Collective. `x_shape`, `weight` and `bias` are this rank's, as `partition` describes them; `bias` may be empty.
+  /// Checks the sizes on every rank, keeps its own form of the weights and the bias, and allocates all workspace.
+  Conv3d(Comm const& comm, Conv3dPartition partition, Shape const& x_shape, In<T, 5> weight, In<Real<T>, 1> bias,
+         Conv3dOptions const& options = {});
+  Conv3d(Conv3d&& other) noexcept;
+  Conv3d& operator=(Conv3d&& other) noexcept;
+  ~Conv3d();
+
+  /// The part of the whole y that this rank gets.
+  Box const& output_box() const;
+
+  /// Collective. x has `x_shape`, and y the extents of output_box(). They must not overlap.
+  void run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y);
+
+  /// What runs on this rank.
+  std::string algorithm() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace shardops
