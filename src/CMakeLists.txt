@@ -32,4 +32,5 @@ target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR})
 target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE HDF5::HDF5 ${LZF_LIBRARY})
 
 shardops_library(shardops_run run)
-target_link_libraries(shardops_run PUBLIC shardops shardops_deck shardops_io)
+target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops)
+set_property(SOURCE shardops/run/commands/info.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_VERSION="${PROJECT_VERSION}")

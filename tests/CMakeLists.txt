@@ -6,7 +6,7 @@ set(test_environment
 
 add_library(test_support STATIC support/main.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC shardops_run GTest::gmock fmt::fmt)
+target_link_libraries(test_support PUBLIC shardops_run shardops GTest::gmock fmt::fmt)
 shardops_set_flags(test_support)
 
 # Builds the folder's sources as bin/test_NAME, or takes SOURCES. Tests are many and short, so they compile at -O1.

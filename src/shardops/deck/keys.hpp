@@ -25,6 +25,8 @@ class Keys {
     Value value;
     /// "FILE:LINE" or the override that set it; empty for a default.
     std::string origin;
+    /// Also where the deck spells the default out.
+    bool is_default = false;
   };
 
   Keys() = default;

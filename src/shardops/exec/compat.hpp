@@ -18,15 +18,18 @@ using PinnedMemory = Kokkos::Experimental::HIPHostPinnedSpace;
 using PinnedMemory = Kokkos::HostSpace;
 #endif
 
-/// Starts Kokkos from its environment variables. A GPU build takes the device numbered `device`.
-inline void initialize_kokkos([[maybe_unused]] int device) {
+/// Starts Kokkos from its environment variables. `threads` counts where it is positive, and `device` where it is not
+/// negative.
+inline void initialize_kokkos(int threads, int device) {
 #if KOKKOS_VERSION >= 30700
   Kokkos::InitializationSettings settings;
   settings.set_disable_warnings(true);
+  if (threads > 0) settings.set_num_threads(threads);
   if (device >= 0) settings.set_device_id(device);
 #else
   Kokkos::InitArguments settings;
   settings.disable_warnings = true;
+  if (threads > 0) settings.num_threads = threads;
   settings.device_id = device;
 #endif
   Kokkos::initialize(settings);

@@ -21,12 +21,4 @@ template void gemm<float>(Space const&, Product<float, float> const&, Batch cons
 template void gemm<double>(Space const&, Product<double, double> const&, Batch const&);
 template void gemm<bfloat16>(Space const&, Product<bfloat16, float> const&, Batch const&);
 
-bool gemm_is_tuned() {
-#ifdef KOKKOSKERNELS_ENABLE_TPL_BLAS
-  return true;
-#else
-  return false;
-#endif
-}
-
 }  // namespace shardops

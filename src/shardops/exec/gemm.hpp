@@ -18,7 +18,4 @@ struct Batch {
 template <class T>
 void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch = {});
 
-/// Whether Kokkos Kernels hands gemm to a BLAS. Its own kernel is about ten times slower.
-bool gemm_is_tuned();
-
 }  // namespace shardops

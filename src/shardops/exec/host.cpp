@@ -19,7 +19,14 @@ bool tool_forbids_threads() { return kokkos_version >= 40000 && Kokkos::Profilin
 
 }  // namespace
 
-int host_workers() { return static_cast<int>(HostSpace().concurrency()); }
+int host_workers() {
+  if (Kokkos::is_initialized()) return static_cast<int>(HostSpace().concurrency());
+#ifdef KOKKOS_ENABLE_OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
 
 void host_for(char const* label, Index tasks, FunctionRef<void(Index, int)> run) {
   if (tasks <= 0) return;

@@ -7,7 +7,8 @@
 
 namespace shardops {
 
-/// How many threads host_for has, and so how many copies of its scratch memory a plan needs.
+/// How many threads host_for has, and so how many copies of its scratch memory a plan needs. Before Kokkos starts,
+/// how many it would have.
 int host_workers();
 
 /// A Kokkos::parallel_for on the host that calls `run(task, worker)` for every task, and waits. Workers draw tasks in

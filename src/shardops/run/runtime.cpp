@@ -1,26 +1,32 @@
 #include "shardops/run/runtime.hpp"
 
-#include <mpi.h>
-
 #include <cstdlib>
 
 #include "shardops/exec/compat.hpp"
+#include "shardops/exec/device.hpp"
+#include "shardops/run/machine.hpp"
 #include "shardops/simd/target.hpp"
 
 namespace shardops::run {
 
-Runtime::Runtime() {
+MpiRuntime::MpiRuntime() {
   // Started without mpirun, Open MPI 4 would launch a daemon that one process has no use for.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-  initialize_kokkos(-1);
 }
 
-Runtime::~Runtime() {
-  Kokkos::finalize();
-  MPI_Finalize();
+MpiRuntime::~MpiRuntime() { MPI_Finalize(); }
+
+KokkosRuntime::KokkosRuntime() {
+  Group const world(MPI_COMM_WORLD);
+  Group const node = world.node();
+  int device = -1;
+  world.agree([&] { device = device_for(node.rank()); });
+  initialize_kokkos(default_threads(node).value_or(0), device);
 }
+
+KokkosRuntime::~KokkosRuntime() { Kokkos::finalize(); }
 
 void limit_simd_from_environment() {
   if (char const* const name = std::getenv("SHARDOPS_SIMD")) simd::limit_target(name);

@@ -2,13 +2,27 @@
 
 namespace shardops::run {
 
-/// MPI and Kokkos, from start to finish. Each rank takes the GPU that its place on its node gives it.
-class Runtime {
+/// MPI, from start to finish.
+class MpiRuntime {
  public:
-  Runtime();
-  Runtime(Runtime const&) = delete;
-  Runtime& operator=(Runtime const&) = delete;
-  ~Runtime();
+  MpiRuntime();
+  MpiRuntime(MpiRuntime const&) = delete;
+  MpiRuntime& operator=(MpiRuntime const&) = delete;
+  ~MpiRuntime();
+};
+
+/// Kokkos, within MPI. Collective: a rank takes its GPU, and its number of threads, by its place on its node.
+class KokkosRuntime {
+ public:
+  KokkosRuntime();
+  KokkosRuntime(KokkosRuntime const&) = delete;
+  KokkosRuntime& operator=(KokkosRuntime const&) = delete;
+  ~KokkosRuntime();
+};
+
+struct Runtime {
+  MpiRuntime mpi;
+  KokkosRuntime kokkos;
 };
 
 /// Applies SHARDOPS_SIMD. Throws InputError for a bad value.

@@ -1,0 +1,50 @@
+#include "shardops/deck/deck.hpp"
+
+namespace shardops::deck {
+
+Schema const& run_schema() {
+  static Schema const schema{
+      "[run]",
+      "Settings of the whole job.",
+      {Key("output", Type::text, "the HDF5 file to write; a relative path starts at the current folder")
+           .optional("the deck's name with .h5"),
+       Key("precision", Type::choice, "the type of the operands; bfloat16 is summed in float32")
+           .one_of({"float32", "float64", "bfloat16"})
+           .defaults_to("\"float32\""),
+       Key("warmup", Type::integer, "untimed runs of each step").at_least(0).at_most(1e6).defaults_to("0"),
+       Key("repeat", Type::integer, "timed runs of each step, each doing all the work")
+           .at_least(1)
+           .at_most(1e6)
+           .defaults_to("1"),
+       Key("transport", Type::choice, "what carries tensors between ranks; mpi_staged goes through host buffers")
+           .one_of({"auto", "mpi", "mpi_staged", "nccl"})
+           .defaults_to("\"auto\""),
+       Key("kernel", Type::choice, "simd is for hosts; team is for GPUs, and also runs on a host")
+           .one_of({"auto", "simd", "team"})
+           .defaults_to("\"auto\""),
+       Key("output_layout", Type::choice, "one file, or a file for each rank and one that joins them")
+           .one_of({"single", "per_rank"})
+           .defaults_to("\"single\""),
+       Key("memory_limit", Type::size, "refuse a job in which a rank would need more")
+           .above(0)
+           .optional("the rank's share of its node, cgroup or GPU"),
+       Key("time_limit", Type::duration, "stop with exit 75 after this long, keeping the finished steps")
+           .above(0)
+           .optional(),
+       Key("resume", Type::flag, "skip the steps that the output holds, if their keys and inputs are unchanged")
+           .defaults_to("false")}};
+  return schema;
+}
+
+Schema const& step_schema() {
+  static Schema const schema{
+      "[[step]]",
+      "Steps run in order. Each has an op, the keys of that operator, and these.",
+      {Key("name", Type::text, "its group in the output, and its name in overrides and in \"@STEP/NAME\"")
+           .optional("the op"),
+       Key("save", Type::flag, "write its tensors to the output; later steps can read them either way")
+           .defaults_to("true")}};
+  return schema;
+}
+
+}  // namespace shardops::deck

@@ -1,0 +1,79 @@
+#include "shardops/exec/blas.hpp"
+
+#include <KokkosKernels_config.h>
+#include <dlfcn.h>
+
+#include "shardops/exec/host.hpp"
+#include "shardops/exec/space.hpp"
+#include "shardops/simd/target.hpp"
+
+namespace shardops {
+namespace {
+
+#if defined(KOKKOS_ENABLE_CUDA)
+constexpr char const* wanted = "CUBLAS";
+#elif defined(KOKKOS_ENABLE_HIP)
+constexpr char const* wanted = "ROCBLAS";
+#else
+constexpr char const* wanted = "BLAS";
+#endif
+
+#if defined(KOKKOS_ENABLE_CUDA) && defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS)
+constexpr char const* linked = "cuBLAS";
+#elif defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS)
+constexpr char const* linked = "rocBLAS";
+#elif !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_BLAS)
+constexpr char const* linked = "BLAS";
+#else
+constexpr char const* linked = "";
+#endif
+
+/// The library is whichever the loader found, so it is asked at run time.
+template <class Result>
+std::optional<Result> ask_openblas(char const* function) {
+  void* const address = memory_is_host ? dlsym(RTLD_DEFAULT, function) : nullptr;
+  if (address == nullptr) return std::nullopt;
+  return reinterpret_cast<Result (*)()>(address)();
+}
+
+/// The file that supplies sgemm.
+std::string host_blas_file() {
+  Dl_info library{};
+  void* const address = memory_is_host ? dlsym(RTLD_DEFAULT, "sgemm_") : nullptr;
+  if (address == nullptr || dladdr(address, &library) == 0) return {};
+  std::unique_ptr<char, void (*)(void*)> const path(realpath(library.dli_fname, nullptr), std::free);
+  return path ? path.get() : library.dli_fname;
+}
+
+}  // namespace
+
+std::string blas_name() {
+  if (*linked == '\0') return "none";
+  if (auto const config = ask_openblas<char const*>("openblas_get_config")) return *config;
+  std::string const file = host_blas_file();
+  return file.empty() ? linked : file;
+}
+
+std::optional<std::string> blas_warning() {
+  if (*linked == '\0') {
+    return std::string("Kokkos Kernels was built without a BLAS, so GEMM is many times slower than it could be: ") +
+           "rebuild it with -DKokkosKernels_ENABLE_TPL_" + wanted + "=ON";
+  }
+  if (host_blas_file().find("/blas/libblas.so") != std::string::npos) {
+    return "GEMM runs on the reference BLAS, which is not tuned: install libopenblas-openmp-dev";
+  }
+  constexpr int pthreads = 1;
+  if (ask_openblas<int>("openblas_get_parallel") == pthreads && ask_openblas<int>("openblas_get_num_threads") > 1 &&
+      host_workers() > 1) {
+    return "this OpenBLAS starts threads of its own, which fight with ours: use its OpenMP build, or set "
+           "OPENBLAS_NUM_THREADS=1";
+  }
+  auto const core = ask_openblas<char const*>("openblas_get_corename");
+  if (core && std::string(*core) == "Prescott" && simd::vector_bytes() >= 32) {
+    return std::string("this OpenBLAS does not know the CPU, and uses its slowest kernels: set OPENBLAS_CORETYPE=") +
+           (simd::vector_bytes() >= 64 ? "SkylakeX" : "Haswell");
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardops

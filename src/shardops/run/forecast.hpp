@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardops/run/job.hpp"
+
+namespace shardops::run {
+
+/// What a step will need. Each figure is that of the rank which needs most.
+struct Forecast {
+  /// Its own tensors and workspace, and the tensors that are held for later steps.
+  double memory_bytes = 0;
+  double workspace_bytes = 0;
+  /// In one run.
+  double sent_bytes = 0;
+  bool sent_is_bound = false;
+  /// Of earlier steps' outputs, from other ranks, before the step.
+  double received_bytes = 0;
+};
+
+/// One for each step, over these ranks.
+std::vector<Forecast> forecast(Job const& job, Range ranks);
+
+/// A rank's memory, and what sets it: "this node's memory over 4 ranks".
+struct MemoryLimit {
+  double bytes = 0;
+  std::string reason;
+};
+
+/// Throws InputError for a step over run.memory_limit, or over `machine` if the deck sets none.
+void require_fits(Job const& job, std::vector<Forecast> const& forecasts, MemoryLimit const& machine);
+
+}  // namespace shardops::run

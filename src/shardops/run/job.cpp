@@ -1,0 +1,178 @@
+#include "shardops/run/job.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "shardops/deck/format.hpp"
+#include "shardops/io/output.hpp"
+
+namespace shardops::run {
+namespace {
+
+/// Runs `work`, and blames `key` for its error.
+template <class Work>
+auto about(std::string const& key, Work const& work) {
+  try {
+    return work();
+  } catch (InputError const& error) {
+    throw InputError(key, key + ": " + error.what());
+  }
+}
+
+template <class Item>
+int position_of(std::vector<Item> const& items, std::string const& name) {
+  auto const found = std::find_if(items.begin(), items.end(), [&](Item const& item) { return item.name == name; });
+  return found == items.end() ? -1 : static_cast<int>(found - items.begin());
+}
+
+template <class Item>
+std::string names_of(std::vector<Item> const& items) {
+  std::string names;
+  for (Item const& item : items) names += (names.empty() ? "" : ", ") + item.name;
+  return names.empty() ? "none" : deck::abridged(names);
+}
+
+class Context : public StepContext {
+ public:
+  Context(Job const& job, Kernel kernel) : job_(job), kernel_(kernel) {}
+
+  int ranks() const override { return job_.ranks; }
+  Element precision() const override { return job_.precision; }
+  Kernel kernel() const override { return kernel_; }
+
+  Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
+              bool leading_ones) override {
+    Shape const& given = shape_of(open(keys, key));
+    Shape shape = given;
+    while (leading_ones && shape.size() > axes.size() && shape[0] == 1) shape.erase(shape.begin());
+    if (leading_ones && shape.size() < axes.size()) shape.insert(shape.begin(), axes.size() - shape.size(), 1);
+    if (shape.size() == axes.size()) return shape;
+    throw InputError(keys.path(key),
+                     fmt::format("{} has the shape {}, but must be [{}]; a tensor table's reshape can change it",
+                                 keys.path(key), to_string(given), fmt::join(axes, ", ")));
+  }
+
+  bool is_south_first(deck::Keys const& keys, std::string const& key) override {
+    auto const& source = open(keys, key).source;
+    return source && source->shape().size() >= 2 &&
+           about(keys.path(key), [&] { return source->is_south_first(static_cast<int>(source->shape().size()) - 2); });
+  }
+
+  Feed feed_for(Port const& input) const {
+    Feed const& feed = feeds_.at(input.name);
+    about(input.name, [&] {
+      if (feed.source) return feed.source->require_readable_as(input.element);
+      if (input.element == Element::int64 && job_.port_of(feed).element != Element::int64) {
+        throw InputError(fmt::format("{} holds reals, where integers are needed", deck::to_toml(feed.form)));
+      }
+    });
+    return feed;
+  }
+
+ private:
+  Shape const& shape_of(Feed const& feed) const {
+    return feed.source ? feed.source->shape() : job_.port_of(feed).shape;
+  }
+
+  Feed const& open(deck::Keys const& keys, std::string const& key) {
+    std::string const name = keys.path(key);
+    if (auto const found = feeds_.find(name); found != feeds_.end()) return found->second;
+    return feeds_[name] = about(name, [&] { return open(keys.tensor(key)); });
+  }
+
+  Feed open(TensorForm const& form) const {
+    auto const* const earlier = std::get_if<StepTensor>(&form.origin);
+    if (earlier == nullptr) return {form, io::open_source(form)};
+    int const step = position_of(job_.steps, earlier->step);
+    if (step < 0) {
+      throw InputError(fmt::format("{} names no earlier step; those before this one are: {}",
+                                   deck::abridged(deck::to_toml(form)), names_of(job_.steps)));
+    }
+    auto const& outputs = job_.steps[step].blueprint.outputs;
+    int const output = position_of(outputs, earlier->name);
+    if (output < 0) {
+      throw InputError(fmt::format("{} is not an output of that step, which makes: {}",
+                                   deck::abridged(deck::to_toml(form)), names_of(outputs)));
+    }
+    return {form, nullptr, step, output};
+  }
+
+  Job const& job_;
+  Kernel kernel_;
+  std::map<std::string, Feed> feeds_;
+};
+
+JobStep draft_step(Job const& job, deck::Step const& written, Kernel kernel) {
+  Adapter const& adapter = adapters()[written.op];
+  JobStep step{written.name, adapter.schema.name, written.keys, {}, {}, {}};
+  try {
+    Context context(job, kernel);
+    step.blueprint = adapter.draft(written.keys, context);
+    for (Port const& input : step.blueprint.inputs) step.feeds.push_back(context.feed_for(input));
+    for (auto const* const ports : {&step.blueprint.inputs, &step.blueprint.outputs}) {
+      for (Port const& port : *ports)
+        about(port.name, [&] { checked_product(volume(port.shape), size_of(port.element)); });
+    }
+  } catch (InputError const& error) {
+    throw step.locate(error);
+  }
+  step.last_reader.assign(step.blueprint.outputs.size(), -1);
+  return step;
+}
+
+}  // namespace
+
+InputError JobStep::locate(InputError const& error) const {
+  return InputError(fmt::format("{}: step {}: {}", keys.origin(error.key()), name, error.what()));
+}
+
+void require_writable_output(Job const& job, std::string const& deck_path) {
+  std::vector<std::string> files{deck_path};
+  for (JobStep const& step : job.steps) {
+    for (Feed const& feed : step.feeds) {
+      if (!feed.source) continue;
+      auto const own = feed.source->files();
+      files.insert(files.end(), own.begin(), own.end());
+    }
+  }
+  try {
+    io::require_writable(job.output(), files);
+  } catch (InputError const& error) {
+    throw InputError(job.deck.run.origin("output") + ": " + error.what());
+  }
+}
+
+Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
+              int ranks) {
+  std::vector<deck::Schema> schemas;
+  for (Adapter const& adapter : adapters()) schemas.push_back(adapter.schema);
+  Job job;
+  job.deck = deck::parse_deck(deck_text, deck_path, overrides, schemas);
+  job.ranks = ranks;
+  job.precision = job.deck.run.choice<Element>("precision");
+  job.transport = job.deck.run.choice<Transport>("transport");
+  auto kernel = job.deck.run.choice<Kernel>("kernel");
+  try {
+    require_available(job.transport);
+    kernel = resolve(kernel);
+  } catch (InputError const& error) {
+    throw InputError(job.deck.run.origin(error.key()) + ": " + error.what());
+  }
+  for (deck::Step const& written : job.deck.steps) {
+    job.steps.push_back(draft_step(job, written, kernel));
+    for (Feed const& feed : job.steps.back().feeds) {
+      if (!feed.source) job.steps[feed.step].last_reader[feed.output] = static_cast<int>(job.steps.size()) - 1;
+    }
+  }
+  return job;
+}
+
+Box with_axes(Box box, std::size_t axes) {
+  if (box.size() > axes) box.erase(box.begin(), box.end() - static_cast<std::ptrdiff_t>(axes));
+  box.insert(box.begin(), axes - box.size(), Range{0, 1});
+  return box;
+}
+
+}  // namespace shardops::run

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "shardops/core/error.hpp"
+#include "shardops/deck/deck.hpp"
+#include "shardops/io/source.hpp"
+#include "shardops/run/adapter.hpp"
+
+namespace shardops::run {
+
+/// Where one of a step's inputs comes from.
+struct Feed {
+  TensorForm form;
+  /// Null for the output of an earlier step.
+  std::shared_ptr<io::Source const> source;
+  /// That step, and that output, by position.
+  int step = -1;
+  int output = -1;
+};
+
+struct JobStep {
+  std::string name;
+  std::string op;
+  deck::Keys keys;
+  Blueprint blueprint;
+  /// One for each of the blueprint's inputs.
+  std::vector<Feed> feeds;
+  /// For each of its outputs, the last step that reads it, or -1.
+  std::vector<int> last_reader;
+
+  /// The error with the step's name, and the file and line of its key.
+  InputError locate(InputError const& error) const;
+};
+
+/// A deck whose keys, files and shapes have all been checked for a number of ranks.
+struct Job {
+  deck::Deck deck;
+  int ranks = 1;
+  Element precision = Element::float32;
+  Transport transport = Transport::automatic;
+  std::vector<JobStep> steps;
+
+  std::string const& output() const { return deck.run.text("output"); }
+  /// The output that `feed` reads, if it has no source.
+  Port const& port_of(Feed const& feed) const { return steps[feed.step].blueprint.outputs[feed.output]; }
+};
+
+/// Reads metadata alone, and does not communicate. Throws InputError.
+Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
+              int ranks);
+
+/// Throws InputError if the output cannot be written, or would replace the deck or one of its inputs.
+void require_writable_output(Job const& job, std::string const& deck_path);
+
+/// A box of an input, in the axes of the tensor that feeds it, which may have more or fewer leading axes of size 1.
+Box with_axes(Box box, std::size_t axes);
+
+}  // namespace shardops::run

@@ -1,0 +1,147 @@
+#include "shardops/run/machine.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+
+#include "shardops/exec/blas.hpp"
+#include "shardops/exec/device.hpp"
+#include "shardops/exec/host.hpp"
+#include "shardops/run/units.hpp"
+
+namespace shardops::run {
+namespace {
+
+/// The tightest limit on this process's cgroup or on one above it, in either version of cgroups.
+double cgroup_memory_limit() {
+  double limit = std::numeric_limits<double>::infinity();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    bool const unified = line.rfind("0::", 0) == 0;
+    auto const slash = line.find('/');
+    if (slash == std::string::npos || !(unified || line.find(":memory:") != std::string::npos)) continue;
+    std::filesystem::path const root = unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+    for (std::filesystem::path group = line.substr(slash + 1);; group = group.parent_path()) {
+      double bytes = 0;
+      if (std::ifstream(root / group / (unified ? "memory.max" : "memory.limit_in_bytes")) >> bytes)
+        limit = std::min(limit, bytes);
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return limit;
+}
+
+cpu_set_t own_cores() {
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+/// Bound threads each have a mask of their own.
+cpu_set_t cores_of_all_threads() {
+  std::vector<cpu_set_t> masks(host_workers(), own_cores());
+  using Host = Kokkos::DefaultHostExecutionSpace;
+  Kokkos::parallel_for("shardops::run::affinity", Kokkos::RangePolicy<Host>(0, host_workers()).set_chunk_size(1),
+                       [&](int worker) { masks[worker] = own_cores(); });
+  Host().fence();
+  cpu_set_t all = own_cores();
+  for (cpu_set_t const& mask : masks) CPU_OR(&all, &all, &mask);
+  return all;
+}
+
+bool overlap(cpu_set_t const& a, cpu_set_t const& b) {
+  cpu_set_t common;
+  CPU_AND(&common, &a, &b);
+  return CPU_COUNT(&common) > 0;
+}
+
+std::optional<std::string> thread_warning(Group const& node) {
+  struct Seat {
+    cpu_set_t cores;
+    int threads;
+  };
+  Seat const own{cores_of_all_threads(), host_workers()};
+  cpu_set_t shared = own.cores;
+  int threads = 0;
+  for (Seat const& other : node.all_gather(own)) {
+    if (!overlap(own.cores, other.cores)) continue;
+    threads += other.threads;
+    CPU_OR(&shared, &shared, &other.cores);
+  }
+  int const cores = CPU_COUNT(&shared);
+  if (cores > 0 && threads > cores) {
+    return fmt::format(
+        "{} threads fight for {}: use fewer ranks, lower OMP_NUM_THREADS, or give each rank its cores (mpirun --map-by "
+        "slot:PE=THREADS or --bind-to none; srun --cpus-per-task=THREADS)",
+        threads, counted(cores, "core"));
+  }
+  // Open MPI binds one or two ranks to a core each, and OpenMP then sees no others.
+  bool const bound_by_default = std::getenv("OMPI_MCA_orte_bound_at_launch") != nullptr && node.size() <= 2 &&
+                                std::getenv("OMP_NUM_THREADS") == nullptr && std::getenv("SLURM_JOB_ID") == nullptr;
+  long const online = sysconf(_SC_NPROCESSORS_ONLN);
+  if (memory_is_host && bound_by_default && cores <= 2 && 2L * node.size() * cores <= online) {
+    return fmt::format("mpirun bound each rank to {} of this node's {} cores: add --bind-to none to use them all",
+                       cores, online);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+MemoryLimit host_memory_share(int ranks) {
+  double const node = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  double const cgroup = cgroup_memory_limit();
+  MemoryLimit limit{std::min(node, cgroup) / ranks, cgroup < node ? "the cgroup's limit" : "all that this node has"};
+  if (ranks > 1) limit.reason += fmt::format(", over {} ranks", ranks);
+  rlimit space{};
+  if (getrlimit(RLIMIT_AS, &space) == 0 && static_cast<double>(space.rlim_cur) < limit.bytes) {
+    return {static_cast<double>(space.rlim_cur), "ulimit -v"};
+  }
+  return limit;
+}
+
+MemoryLimit memory_share(Group const& node) {
+  if (memory_is_host) return host_memory_share(node.size());
+  auto const devices = node.all_gather(device_identity());
+  auto const sharers = std::count(devices.begin(), devices.end(), devices[node.rank()]);
+  return {device_memory_bytes() / static_cast<double>(sharers),
+          "all that the GPU has, over " + counted(sharers, "rank")};
+}
+
+Index peak_memory_bytes() {
+  if (!memory_is_host) return buffer_usage().peak_bytes;
+  // Not getrusage, whose figure includes that of the process which started this one.
+  std::ifstream status("/proc/self/status");
+  Index kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return 1024 * kibibytes;
+}
+
+std::optional<int> default_threads(Group const& node) {
+  cpu_set_t const own = own_cores();
+  auto const all = node.all_gather(own);
+  auto const sharers =
+      std::count_if(all.begin(), all.end(), [&](cpu_set_t const& other) { return overlap(own, other); });
+  if (sharers <= 1 || std::getenv("OMP_NUM_THREADS") != nullptr || std::getenv("KOKKOS_NUM_THREADS") != nullptr)
+    return std::nullopt;
+  return std::max(1, CPU_COUNT(&own) / static_cast<int>(sharers));
+}
+
+std::vector<std::string> speed_warnings(Group const& node) {
+  std::vector<std::string> warnings;
+  if (auto const warning = thread_warning(node)) warnings.push_back(*warning);
+  if (auto const warning = blas_warning()) warnings.push_back(*warning);
+  return warnings;
+}
+
+}  // namespace shardops::run

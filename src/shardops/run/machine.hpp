@@ -1,0 +1,30 @@
+#pragma once
+
+// What the node gives a rank.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardops/core/group.hpp"
+#include "shardops/run/forecast.hpp"
+
+namespace shardops::run {
+
+/// One of `ranks` equal shares of this node's memory, or of its cgroup's if that is less.
+MemoryLimit host_memory_share(int ranks);
+
+/// Collective over the ranks of one node. A rank's share of the memory that holds its tensors.
+MemoryLimit memory_share(Group const& node);
+
+/// The most that this process has held: resident memory, or in a GPU build its buffers on the device.
+Index peak_memory_bytes();
+
+/// Collective over the ranks of one node, before Kokkos starts. How many threads a rank should take if it shares
+/// its cores with others and the user has not said.
+std::optional<int> default_threads(Group const& node);
+
+/// Collective over the ranks of one node. What will make the job slow, each with its cure.
+std::vector<std::string> speed_warnings(Group const& node);
+
+}  // namespace shardops::run

@@ -1,0 +1,179 @@
+#include "shardops/run/redistribute.hpp"
+
+#include <algorithm>
+
+#include "shardops/exec/copy.hpp"
+#include "shardops/exec/team.hpp"
+#include "shardops/run/job.hpp"
+#include "shardops/run/pieces.hpp"
+#include "shardops/run/shard_io.hpp"
+
+namespace shardops::run {
+
+template <class From, class To>
+void convert(Space const& space, From const* from, To* to, Index count) {
+  for_each(
+      space, "shardops::run::convert", count, KOKKOS_LAMBDA(Index i) {
+        // Through a type that holds every From exactly, or as nearly as any real does.
+        using Exact = std::conditional_t<sizeof(From) == 8, double, float>;
+        to[i] = static_cast<To>(static_cast<Exact>(from[i]));
+      });
+}
+
+namespace {
+
+/// A box of a shard, and the element at which it starts.
+struct Block {
+  Box box;
+  Index offset;
+};
+
+/// The boxes that hold anything, in the axes of the tensor that is moved.
+std::vector<Block> blocks_of(Port const& port, int rank, std::size_t axes) {
+  std::vector<Block> blocks;
+  Index offset = 0;
+  for (Box const& box : port.layout(rank)) {
+    if (volume(box) > 0) blocks.push_back({with_axes(box, axes), offset});
+    offset += volume(box);
+  }
+  return blocks;
+}
+
+bool meet(Box const& a, Box const& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), [](Range x, Range y) { return !intersect(x, y).empty(); });
+}
+
+bool can_share(Port const& from, std::vector<Block> const& held, Port const& to, std::vector<Block> const& wanted) {
+  return from.element == to.element && std::equal(held.begin(), held.end(), wanted.begin(), wanted.end(),
+                                                  [](Block const& a, Block const& b) { return a.box == b.box; });
+}
+
+struct Part {
+  Block from;
+  Block to;
+  Box box;
+  /// Its first element within the message.
+  Index offset;
+};
+
+struct Message {
+  std::vector<Part> parts;
+  Index size = 0;
+};
+
+/// Sender and receiver work out the same list.
+std::vector<Message> messages_between(std::vector<Block> const& held, std::vector<Block> const& wanted, Index most) {
+  std::vector<Message> messages;
+  for (Block const& from : held) {
+    for (Block const& to : wanted) {
+      if (!meet(from.box, to.box)) continue;
+      for_each_piece(intersect(from.box, to.box), most, [&](Box const& piece) {
+        if (messages.empty() || messages.back().size + volume(piece) > most) messages.emplace_back();
+        messages.back().parts.push_back({from, to, piece, messages.back().size});
+        messages.back().size += volume(piece);
+      });
+    }
+  }
+  return messages;
+}
+
+/// In elements.
+struct BufferSizes {
+  Index outgoing;
+  Index incoming;
+  Index converted;
+};
+
+BufferSizes buffer_sizes(Port const& from, Port const& to, int rank, Index most) {
+  Index const incoming = std::min(most, volume(to.layout(rank)));
+  return {std::min(most, volume(from.layout(rank))), incoming, from.element == to.element ? 0 : incoming};
+}
+
+class Mover {
+ public:
+  Mover(Shard own, Shard result, BufferSizes const& sizes)
+      : own_(std::move(own)),
+        result_(std::move(result)),
+        outgoing_("shardops::run::outgoing", sizes.outgoing * size_of(own_.element)),
+        incoming_("shardops::run::incoming", sizes.incoming * size_of(own_.element)),
+        converted_("shardops::run::converted", sizes.converted * size_of(result_.element)) {}
+
+  void exchange(Comm const& comm, int receiver, Message const& out, int sender, Message const& in) const {
+    Index const bytes = size_of(own_.element);
+    for (Part const& part : out.parts) {
+      copy_box(space_, outgoing_.data() + part.offset * bytes, part.box, own_.memory.data() + part.from.offset * bytes,
+               part.from.box, part.box, bytes);
+    }
+    comm.exchange(space_, {{receiver, outgoing_.data(), out.size * bytes}},
+                  {{sender, incoming_.data(), in.size * bytes}});
+    unpack(in);
+  }
+
+ private:
+  void unpack(Message const& in) const {
+    char const* data = incoming_.data();
+    if (own_.element != result_.element) {
+      visit_element(own_.element, [&](auto from) {
+        visit_real(result_.element, [&](auto to) {
+          convert(space_, reinterpret_cast<decltype(from) const*>(incoming_.data()),
+                  reinterpret_cast<decltype(to)*>(converted_.data()), in.size);
+        });
+      });
+      data = converted_.data();
+    }
+    Index const bytes = size_of(result_.element);
+    for (Part const& part : in.parts) {
+      copy_box(space_, result_.memory.data() + part.to.offset * bytes, part.to.box, data + part.offset * bytes,
+               part.box, part.box, bytes);
+    }
+  }
+
+  Space space_;
+  Shard own_;
+  Shard result_;
+  Buffer<char> outgoing_;
+  Buffer<char> incoming_;
+  Buffer<char> converted_;
+};
+
+}  // namespace
+
+Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port const& to, Index piece_elements) {
+  Region const region("shardops::run::redistribute");
+  std::size_t const axes = from.shape.size();
+  auto const held = blocks_of(from, comm.rank(), axes);
+  auto const wanted = blocks_of(to, comm.rank(), axes);
+  bool const shares = can_share(from, held, to, wanted);
+  Shard result = shares ? Shard{to.element, to.layout(comm.rank()), own.memory} : allocate_shard(to, comm.rank());
+  Mover const mover(own, result, buffer_sizes(from, to, comm.rank(), piece_elements));
+
+  for (int shift = shares ? 1 : 0; shift < comm.size(); ++shift) {
+    int const receiver = (comm.rank() + shift) % comm.size();
+    int const sender = (comm.rank() + comm.size() - shift) % comm.size();
+    auto out = messages_between(held, blocks_of(to, receiver, axes), piece_elements);
+    auto in = messages_between(blocks_of(from, sender, axes), wanted, piece_elements);
+    out.resize(std::max(out.size(), in.size()));
+    in.resize(out.size());
+    for (std::size_t i = 0; i < out.size(); ++i) mover.exchange(comm, receiver, out[i], sender, in[i]);
+  }
+  Space().fence();
+  return result;
+}
+
+Move forecast_move(Port const& from, Port const& to, int rank, Index piece_elements) {
+  auto const held = blocks_of(from, rank, from.shape.size());
+  auto const wanted = blocks_of(to, rank, from.shape.size());
+  Index const needed = volume(to.layout(rank));
+  Index at_hand = 0;
+  for (Block const& a : held) {
+    for (Block const& b : wanted) at_hand += meet(a.box, b.box) ? volume(intersect(a.box, b.box)) : 0;
+  }
+  auto const bytes = [](Index count, Port const& port) {
+    return static_cast<double>(count) * static_cast<double>(size_of(port.element));
+  };
+  BufferSizes const sizes = buffer_sizes(from, to, rank, piece_elements);
+  return {bytes(needed - at_hand, from), bytes(sizes.outgoing + sizes.incoming, from) + bytes(sizes.converted, to),
+          can_share(from, held, to, wanted) ? bytes(needed, to) : 0};
+}
+
+}  // namespace shardops::run

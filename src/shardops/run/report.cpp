@@ -1,0 +1,72 @@
+#include "shardops/run/report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "shardops/exec/host.hpp"
+#include "shardops/run/commands.hpp"
+#include "shardops/run/units.hpp"
+
+namespace shardops::run {
+namespace {
+
+std::string first_output(JobStep const& step) {
+  Port const& port = step.blueprint.outputs.front();
+  return port.shape.empty() ? port.name : port.name + " " + to_string(port.shape);
+}
+
+/// Unlike fmt::print it does not throw: a log that cannot be written must not end the job.
+void print_line(std::FILE* stream, std::string const& line) {
+  std::fprintf(stream, "%s\n", line.c_str());
+  std::fflush(stream);
+}
+
+}  // namespace
+
+void print_warning(std::string const& message) { print_line(stderr, "shardops: warning: " + message); }
+
+void print_warnings(Job const& job) {
+  for (JobStep const& step : job.steps) {
+    for (std::string const& warning : step.blueprint.warnings) print_warning(step.locate(InputError(warning)).what());
+  }
+}
+
+ResultTable::ResultTable(Job const& job, Comm const& comm) : job_(job), comm_(comm) {
+  for (JobStep const& step : job.steps) {
+    step_width_ = std::max(step_width_, step.name.size());
+    op_width_ = std::max(op_width_, step.op.size());
+    shape_width_ = std::max(shape_width_, first_output(step).size());
+  }
+}
+
+void ResultTable::print(std::string const& step, std::string const& op, std::string const& shape,
+                        std::string const& time, std::string const& rate, std::string const& result) const {
+  if (comm_.rank() > 0) return;
+  print_line(stdout, fmt::format("{:<{}}  {:<{}}  {:<{}}  {:>8}  {:>7}  {}", step, step_width_, op, op_width_, shape,
+                                 shape_width_, time, rate, result));
+}
+
+void ResultTable::print_head() const {
+  if (comm_.rank() > 0) return;
+  if (!job_.deck.title.empty()) print_line(stdout, job_.deck.title);
+  std::string const threads = memory_is_host ? " x " + counted(host_workers(), "thread") : "";
+  print_line(stdout, fmt::format("shardops {}, {}, {}{}, {}\n", version(), Space::name(), counted(comm_.size(), "rank"),
+                                 threads, name_of(job_.precision)));
+  print("step", "op", "output", "time", "GFLOP/s", "result");
+}
+
+void ResultTable::print_row(JobStep const& step, io::StepRecord const& record, bool kept) const {
+  std::string const result = record.summary.empty() ? record.algorithm : record.summary;
+  if (kept) return print(step.name, step.op, first_output(step), "kept", "-", result);
+  double const best = *std::min_element(record.seconds.begin(), record.seconds.end());
+  std::string const rate = record.flops > 0 && best > 0 ? fmt::format("{:.1f}", record.flops / best / 1e9) : "-";
+  print(step.name, step.op, first_output(step), format_seconds(best), rate, result);
+}
+
+void ResultTable::print_foot() const {
+  if (comm_.rank() == 0) print_line(stdout, "\nwrote " + job_.output());
+}
+
+}  // namespace shardops::run

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "shardops/io/output.hpp"
+#include "shardops/run/job.hpp"
+
+namespace shardops::run {
+
+void print_warning(std::string const& message);
+
+/// The warnings of every step, with their places in the deck.
+void print_warnings(Job const& job);
+
+/// The table of results on stdout, a row as each step ends. Ranks after the first print nothing.
+class ResultTable {
+ public:
+  ResultTable(Job const& job, Comm const& comm);
+
+  void print_head() const;
+  void print_row(JobStep const& step, io::StepRecord const& record, bool kept) const;
+  void print_foot() const;
+
+ private:
+  void print(std::string const& step, std::string const& op, std::string const& shape, std::string const& time,
+             std::string const& rate, std::string const& result) const;
+
+  Job const& job_;
+  Comm const& comm_;
+  std::size_t step_width_ = 4;
+  std::size_t op_width_ = 2;
+  std::size_t shape_width_ = 6;
+};
+
+}  // namespace shardops::run

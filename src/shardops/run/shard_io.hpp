@@ -1,0 +1,18 @@
+#pragma once
+
+// Shards to and from files. On a GPU they pass through a bounded host buffer.
+
+#include "shardops/io/output.hpp"
+#include "shardops/io/source.hpp"
+#include "shardops/run/adapter.hpp"
+
+namespace shardops::run {
+
+/// Uninitialised.
+Shard allocate_shard(Port const& port, int rank);
+
+Shard read_shard(io::Source const& source, Port const& port, int rank);
+
+io::OutputTensor for_output(Port const& port, Shard const& shard);
+
+}  // namespace shardops::run
