@@ -11,17 +11,21 @@ endfunction()
 
 shardops_library(shardops_core core)
 target_link_libraries(shardops_core PUBLIC MPI::MPI_CXX)
+configure_file(shardops/core/version.hpp.in generated/shardops/core/version.hpp)
+target_include_directories(shardops_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/generated>)
 
 shardops_library(shardops_simd simd)
 target_link_libraries(shardops_simd PUBLIC shardops_core PRIVATE hwy::hwy)
-# The kernels keep vectors in arrays, which the sizeless ones forbid, and no cluster lacks AVX2.
-target_compile_definitions(
-  shardops_simd PRIVATE
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+target_compile_options(shardops_simd PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/shardops/simd/highway_targets.hpp)
 
 shardops_library(shardops exec comm ops)
 target_link_libraries(shardops PUBLIC shardops_core Kokkos::kokkos
                       PRIVATE shardops_simd Kokkos::kokkoskernels ${CMAKE_DL_LIBS})
+if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
+  set_property(SOURCE shardops/comm/nccl_carrier.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_NCCL)
+  target_include_directories(shardops SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(shardops PRIVATE ${NCCL_LIBRARY})
+endif()
 add_library(shardops::shardops ALIAS shardops)
 
 shardops_library(shardops_deck deck)
@@ -33,4 +37,4 @@ target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE HDF5::HDF5 ${LZF_
 
 shardops_library(shardops_run run)
 target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops)
-set_property(SOURCE shardops/run/commands/info.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_VERSION="${PROJECT_VERSION}")
+

@@ -9,6 +9,20 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC shardops_run shardops GTest::gmock fmt::fmt)
 shardops_set_flags(test_support)
 
+# The NCCL transport's own code, on a stand-in for NCCL. It takes the place of the library's copy in what links it.
+# A build that has the real NCCL tests that, on two GPUs.
+if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
+  set(nccl_ranks 2)
+  add_library(nccl_double INTERFACE)
+else()
+  set(nccl_ranks 4)
+  add_library(nccl_double OBJECT nccl_double/nccl_double.cpp ${PROJECT_SOURCE_DIR}/src/shardops/comm/nccl_carrier.cpp)
+  target_include_directories(nccl_double PUBLIC nccl_double)
+  target_compile_definitions(nccl_double PRIVATE SHARDOPS_NCCL INTERFACE SHARDOPS_NCCL_DOUBLE)
+  target_link_libraries(nccl_double PRIVATE shardops)
+  shardops_set_flags(nccl_double)
+endif()
+
 # Builds the folder's sources as bin/test_NAME, or takes SOURCES. Tests are many and short, so they compile at -O1.
 function(shardops_test_program name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
@@ -40,16 +54,17 @@ function(shardops_add_test name)
 endfunction()
 
 # A GoogleTest suite of the library: the folder's sources, run at each count in RANKS. With VARIANTS it also runs
-# through the staged transport and on the narrower vectors.
+# through the staged and NCCL transports and on the narrower vectors.
 function(shardops_suite name)
   cmake_parse_arguments(arg "VARIANTS" "" "RANKS;LIBRARIES" ${ARGN})
-  shardops_test_program(${name} LIBRARIES test_support ${arg_LIBRARIES})
+  shardops_test_program(${name} LIBRARIES test_support nccl_double ${arg_LIBRARIES})
   set(program $<TARGET_FILE:test_${name}>)
   foreach(ranks IN LISTS arg_RANKS)
     shardops_add_test(${name}.${ranks} RANKS ${ranks} COMMAND ${program})
   endforeach()
   if(arg_VARIANTS)
     shardops_add_test(${name}.staged RANKS 3 COMMAND ${program} ENVIRONMENT SHARDOPS_TEST_TRANSPORT=mpi_staged)
+    shardops_add_test(${name}.nccl RANKS ${nccl_ranks} COMMAND ${program} ENVIRONMENT SHARDOPS_TEST_TRANSPORT=nccl)
     foreach(target avx2 scalar)
       shardops_add_test(${name}.${target} COMMAND ${program} ENVIRONMENT SHARDOPS_SIMD=${target})
     endforeach()

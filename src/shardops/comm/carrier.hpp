@@ -31,7 +31,10 @@ class Carrier {
 
 /// Whether this MPI is known to take pointers to device memory.
 bool mpi_takes_device_memory();
+bool has_nccl();
 
+/// Collective.
+std::shared_ptr<Carrier> make_nccl_carrier(Group const& group);
 std::shared_ptr<Carrier> make_mpi_carrier(Group const& group);
 std::shared_ptr<Carrier> make_staged_carrier(Group const& group);
 

@@ -8,6 +8,7 @@
 #include "shardops/comm/carrier.hpp"
 #include "shardops/core/error.hpp"
 #include "shardops/exec/copy.hpp"
+#include "shardops/exec/device.hpp"
 
 namespace shardops {
 namespace {
@@ -31,18 +32,23 @@ std::pair<std::vector<Message>, std::vector<Message>> own_and_remote(std::vector
   return {std::move(own), std::move(remote)};
 }
 
+Transport agree_on_transport(Group const& group, Transport wanted) {
+  auto facts = detail::local_transport_facts();
+  if (facts.on_gpus) {
+    DeviceIdentity const own = device_identity();
+    auto const on_node = group.node().all_gather(own);
+    facts.gpus_are_shared = group.max(Index{std::count(on_node.begin(), on_node.end(), own)}) > 1;
+    facts.mpi_takes_device_memory = group.min(Index{facts.mpi_takes_device_memory}) == 1;
+  }
+  return detail::choose_transport(wanted, facts);
+}
+
+std::shared_ptr<Carrier> make_carrier(Group const& group, Transport transport) {
+  if (transport == Transport::nccl) return make_nccl_carrier(group);
+  return transport == Transport::mpi ? make_mpi_carrier(group) : make_staged_carrier(group);
+}
+
 }  // namespace
-
-char const* name_of(Transport transport) {
-  constexpr char const* names[] = {"auto", "mpi", "mpi_staged", "nccl"};
-  return names[static_cast<int>(transport)];
-}
-
-std::vector<Transport> available_transports() { return {Transport::mpi, Transport::mpi_staged}; }
-
-void require_available(Transport transport) {
-  if (transport == Transport::nccl) throw InputError("transport", "transport = nccl: this build has no NCCL");
-}
 
 Comm::Comm(MPI_Comm communicator, CommOptions const& options)
     : Comm(Group(communicator), options, std::make_shared<Index>(0)) {}
@@ -53,9 +59,8 @@ Comm::Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index
   if (options.piece_bytes < 1 || options.piece_bytes > std::numeric_limits<int>::max()) {
     throw InputError("piece_bytes = " + std::to_string(options.piece_bytes) + " is outside 1 to 2^31 - 1");
   }
-  require_available(options.transport);
-  if (options.transport == Transport::automatic) options_.transport = Transport::mpi;
-  carrier_ = transport() == Transport::mpi ? make_mpi_carrier(group) : make_staged_carrier(group);
+  options_.transport = agree_on_transport(group, options.transport);
+  carrier_ = make_carrier(group, transport());
 }
 
 Comm Comm::split(int color, int key) const { return {Group::split(color, key), options_, sent_bytes_}; }

@@ -4,28 +4,11 @@
 #include <vector>
 
 #include "shardops/comm/message.hpp"
+#include "shardops/comm/transport.hpp"
 #include "shardops/core/group.hpp"
 #include "shardops/exec/space.hpp"
 
 namespace shardops {
-
-enum class Transport {
-  /// NCCL when each rank has a GPU of its own, else `mpi` if it takes this build's pointers, else `mpi_staged`.
-  automatic,
-  mpi,
-  /// MPI through host buffers.
-  mpi_staged,
-  /// NCCL, or RCCL on HIP.
-  nccl,
-};
-
-char const* name_of(Transport transport);
-
-/// The transports that this build, with this MPI, can use.
-std::vector<Transport> available_transports();
-
-/// Throws InputError, with the cure, for one that is not among them.
-void require_available(Transport transport);
 
 struct CommOptions {
   Transport transport = Transport::automatic;

@@ -3,11 +3,14 @@
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/host_gemm.hpp"
 #include "shardops/exec/kernels_gemm.hpp"
+#include "shardops/exec/team_gemm.hpp"
+#include "shardops/exec/vendor_gemm.hpp"
 
 namespace shardops {
+namespace {
 
 template <class T>
-void gemm(Space const& /*space*/, Product<T, Real<T>> const& product, Batch const& batch) {
+void gemm_on_host(Product<T, Real<T>> const& product, Batch const& batch) {
   host_for("shardops::gemm", batch.count, [&](Index item, int /*worker*/) {
     auto one = product;
     one.a.data += item * batch.a_stride;
@@ -15,6 +18,33 @@ void gemm(Space const& /*space*/, Product<T, Real<T>> const& product, Batch cons
     one.c.data += item * batch.c_stride;
     host_gemm<T>(one);
   });
+}
+
+template <class T>
+void gemm_on_device(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
+  if (product.c.rows == 0 || product.c.columns == 0 || batch.count == 0) return;
+  if constexpr (std::is_same_v<T, Real<T>>) {
+    if (batch.count == 1 && product.depth() > 0) {
+      return detail::kernels_gemm(space, product);
+    }
+  }
+#ifdef SHARDOPS_VENDOR_GEMM
+  bool const fits = detail::fits_blas(product.a) && detail::fits_blas(product.b) && detail::fits_blas(product.c);
+  if (fits && product.depth() > 0 && batch.count <= detail::blas_limit)
+    return detail::vendor_gemm<T>(space, product, batch);
+#endif
+  team_gemm<T>(space, product, batch);
+}
+
+}  // namespace
+
+template <class T>
+void gemm([[maybe_unused]] Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
+  if constexpr (memory_is_host) {
+    gemm_on_host<T>(product, batch);
+  } else {
+    gemm_on_device<T>(space, product, batch);
+  }
 }
 
 template void gemm<float>(Space const&, Product<float, float> const&, Batch const&);

@@ -13,7 +13,7 @@
 #define SHARDOPS_GPU(name) hip##name
 #endif
 
-#ifdef SHARDOPS_GPU
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
 namespace shardops {
 
 inline void check_gpu(SHARDOPS_GPU(Error_t) status, char const* what) {

@@ -24,7 +24,20 @@ Matrix<float const> widen(Matrix<bfloat16 const> const& narrow, float* to) {
 
 template <class T>
 void multiply(Product<T, T> const& product) {
+#ifdef KOKKOSKERNELS_ENABLE_TPL_BLAS
   detail::kernels_gemm(Kokkos::DefaultHostExecutionSpace(), product);
+#else
+  // Without a BLAS, Kokkos Kernels launches a kernel of its own, which it cannot do from inside a host_for.
+  scale(product.c, product.beta);
+  for (Index i = 0; i < product.c.rows; ++i) {
+    for (Index k = 0; k < product.depth(); ++k) {
+      T const a = product.alpha * (product.a_is == Factor::plain ? product.a(i, k) : product.a(k, i));
+      for (Index j = 0; j < product.c.columns; ++j) {
+        product.c(i, j) += a * (product.b_is == Factor::plain ? product.b(k, j) : product.b(j, k));
+      }
+    }
+  }
+#endif
 }
 
 void multiply(Product<bfloat16, float> const& product) {

@@ -5,7 +5,7 @@
 #include <KokkosBlas3_gemm.hpp>
 #include <limits>
 
-#include "shardops/exec/compat.hpp"
+#include "shardops/exec/gpu_api.hpp"
 #include "shardops/exec/matrix.hpp"
 
 namespace shardops::detail {
@@ -18,7 +18,7 @@ auto as_view(Matrix<T> const& matrix) {
   // Kokkos Kernels reaches the BLAS only if all three views have this one layout and device.
   using View = Kokkos::View<T**, Kokkos::LayoutRight, Kokkos::Device<Exec, typename Exec::memory_space>,
                             Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
-  View const wide(matrix.data, matrix.rows, matrix.rows > 1 ? matrix.stride : matrix.columns);
+  View const wide(matrix.data, matrix.rows, matrix.pitch());
   return View(wide, Kokkos::ALL(), Kokkos::pair<Index, Index>(0, matrix.columns));
 }
 
@@ -37,8 +37,16 @@ Product<T, Sum> part_of(Product<T, Sum> product, Range rows, Range columns, Rang
   return product;
 }
 
+template <class Exec>
+bool is_default_instance([[maybe_unused]] Exec const& space) {
+#ifdef SHARDOPS_GPU
+  if constexpr (std::is_same_v<Exec, Space>) return stream_of(space) == stream_of(Exec());
+#endif
+  return true;
+}
+
 template <class Exec, class T>
-void call_kernels([[maybe_unused]] Exec const& space, Product<T, T> product) {
+void call_kernels(Exec const& space, Product<T, T> product) {
   char const* a_mode = product.a_is == Factor::plain ? "N" : "T";
   char const* const b_mode = product.b_is == Factor::plain ? "N" : "T";
   // Kokkos Kernels 4 turns "N","N" with one column into a GEMV that forgets the strides of b and c. The same numbers
@@ -68,8 +76,12 @@ void call_kernels([[maybe_unused]] Exec const& space, Product<T, T> product) {
   KokkosBlas::gemm(space, a_mode, b_mode, product.alpha, as_view<Exec>(product.a), as_view<Exec>(product.b),
                    product.beta, as_view<Exec>(product.c));
 #else
+  // This version takes no execution space, and works on the default one.
+  bool const other_stream = !is_default_instance(space);
+  if (other_stream) space.fence();
   KokkosBlas::gemm(a_mode, b_mode, product.alpha, as_view<Exec>(product.a), as_view<Exec>(product.b), product.beta,
                    as_view<Exec>(product.c));
+  if (other_stream) Exec().fence();
 #endif
 }
 

@@ -22,6 +22,8 @@ struct Matrix {
   template <class U, class = std::enable_if_t<std::is_same_v<U const, T>>>
   SHARDOPS_HOST_DEVICE Matrix(Matrix<U> const& other) : Matrix(other.data, other.rows, other.columns, other.stride) {}
 
+  /// The stride as a BLAS wants it, which for a lone row may not be the one given.
+  Index pitch() const { return rows > 1 ? stride : columns; }
   SHARDOPS_HOST_DEVICE T* row(Index i) const { return data + i * stride; }
   SHARDOPS_HOST_DEVICE T& operator()(Index i, Index j) const { return data[i * stride + j]; }
   SHARDOPS_HOST_DEVICE Matrix block(Range row_range, Range column_range) const {

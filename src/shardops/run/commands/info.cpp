@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "shardops/comm/comm.hpp"
+#include "shardops/core/version.hpp"
 #include "shardops/exec/blas.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/run/commands.hpp"
@@ -19,7 +20,7 @@ std::string mpi_version() {
 
 }  // namespace
 
-std::string version() { return SHARDOPS_VERSION; }
+std::string version() { return version_text; }
 
 // It starts neither MPI nor Kokkos, so that a GPU build answers on a login node.
 int info() {

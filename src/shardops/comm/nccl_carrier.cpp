@@ -1,0 +1,167 @@
+#include "shardops/comm/carrier.hpp"
+
+#ifdef SHARDOPS_NCCL
+
+#if defined(KOKKOS_ENABLE_HIP) && !__has_include(<nccl.h>)
+#include <rccl/rccl.h>
+#else
+#include <nccl.h>
+#endif
+
+#include <cstring>
+#include <exception>
+#include <utility>
+
+#include "shardops/exec/gpu_api.hpp"
+
+namespace shardops {
+namespace {
+
+using Stream = SHARDOPS_GPU(Stream_t);
+
+void check_nccl(ncclResult_t status, char const* what) {
+  if (status != ncclSuccess) throw RunError(std::string(what) + " failed: " + ncclGetErrorString(status));
+}
+
+/// The end of the work that is on a stream now.
+class Event {
+ public:
+  explicit Event(Stream stream) {
+    check_gpu(SHARDOPS_GPU(EventCreateWithFlags)(&event_, SHARDOPS_GPU(EventDisableTiming)), "creating an event");
+    check_gpu(SHARDOPS_GPU(EventRecord)(event_, stream), "recording an event");
+  }
+  Event(Event const&) = delete;
+  Event& operator=(Event const&) = delete;
+  ~Event() { static_cast<void>(SHARDOPS_GPU(EventDestroy)(event_)); }
+
+  void hold_back(Stream stream) const {
+    check_gpu(SHARDOPS_GPU(StreamWaitEvent)(stream, event_, 0), "ordering two streams");
+  }
+
+  bool has_passed() const {
+    auto const status = SHARDOPS_GPU(EventQuery)(event_);
+    if (status == SHARDOPS_GPU(ErrorNotReady)) return false;
+    check_gpu(status, "a transfer");
+    return true;
+  }
+
+ private:
+  SHARDOPS_GPU(Event_t) event_{};
+};
+
+/// Transfers branch off the Kokkos stream onto this one, so that they overlap the kernels. All communicators share
+/// it, which gives their calls the one order that NCCL needs.
+Stream side_stream() {
+  static Stream const stream = [] {
+    Stream made{};
+    check_gpu(SHARDOPS_GPU(StreamCreateWithFlags)(&made, SHARDOPS_GPU(StreamNonBlocking)), "creating a stream");
+    return made;
+  }();
+  return stream;
+}
+
+class Communicator {
+ public:
+  explicit Communicator(Group const& group) {
+    if (group.size() == 1) return;
+    ncclUniqueId id{};
+    group.agree([&] {
+      if (group.rank() == 0) check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId");
+    });
+    std::string const bytes = group.broadcast(std::string(reinterpret_cast<char const*>(&id), sizeof id), 0);
+    std::memcpy(&id, bytes.data(), sizeof id);
+    check_nccl(ncclCommInitRank(&handle_, group.size(), id, group.rank()), "ncclCommInitRank");
+  }
+  Communicator(Communicator const&) = delete;
+  Communicator& operator=(Communicator const&) = delete;
+
+  ~Communicator() {
+    if (std::uncaught_exceptions() > 0) abort();
+    if (handle_ != nullptr) ncclCommDestroy(handle_);
+  }
+
+  ncclComm_t handle() const {
+    if (handle_ == nullptr) throw RunError("an earlier NCCL transfer failed, and its communicator is gone");
+    return handle_;
+  }
+
+  /// Ends its kernels, which would otherwise hang every later fence.
+  void abort() {
+    if (handle_ != nullptr) ncclCommAbort(std::exchange(handle_, nullptr));
+  }
+
+ private:
+  ncclComm_t handle_ = nullptr;
+};
+
+class NcclFlight : public Flight {
+ public:
+  explicit NcclFlight(std::shared_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
+  NcclFlight(NcclFlight const&) = delete;
+  NcclFlight& operator=(NcclFlight const&) = delete;
+
+  ~NcclFlight() override {
+    if (!arrived_) communicator_->abort();
+  }
+
+  bool arrived() override {
+    ncclResult_t state = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(communicator_->handle(), &state), "ncclCommGetAsyncError");
+    if (state != ncclSuccess) communicator_->abort();
+    check_nccl(state, "an NCCL transfer");
+    return arrived_ = end_.has_passed();
+  }
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
+  Event end_{side_stream()};
+  bool arrived_ = false;
+};
+
+class NcclCarrier : public Carrier {
+ public:
+  explicit NcclCarrier(Group const& group) : communicator_(std::make_shared<Communicator>(group)) {}
+
+  std::unique_ptr<Flight> start(Space const& space, std::vector<Send> const& sends,
+                                std::vector<Receive> const& receives) override {
+    auto* const handle = communicator_->handle();
+    Event(stream_of(space)).hold_back(side_stream());
+    check_nccl(ncclGroupStart(), "ncclGroupStart");
+    ncclResult_t status = ncclSuccess;
+    for (Send const& message : sends) {
+      if (status == ncclSuccess)
+        status = ncclSend(message.data, message.bytes, ncclInt8, message.peer, handle, side_stream());
+    }
+    for (Receive const& message : receives) {
+      if (status == ncclSuccess)
+        status = ncclRecv(message.data, message.bytes, ncclInt8, message.peer, handle, side_stream());
+    }
+    // The group is closed even after a failure.
+    check_nccl(ncclGroupEnd(), "ncclGroupEnd");
+    check_nccl(status, "ncclSend or ncclRecv");
+    return std::make_unique<NcclFlight>(communicator_);
+  }
+
+ private:
+  std::shared_ptr<Communicator> communicator_;
+};
+
+}  // namespace
+
+bool has_nccl() { return true; }
+
+std::shared_ptr<Carrier> make_nccl_carrier(Group const& group) { return std::make_shared<NcclCarrier>(group); }
+
+}  // namespace shardops
+
+#else
+
+namespace shardops {
+
+bool has_nccl() { return false; }
+
+std::shared_ptr<Carrier> make_nccl_carrier(Group const& /*group*/) { throw std::logic_error("this build has no NCCL"); }
+
+}  // namespace shardops
+
+#endif

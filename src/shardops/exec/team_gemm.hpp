@@ -1,0 +1,11 @@
+#pragma once
+
+#include "shardops/exec/gemm.hpp"
+
+namespace shardops {
+
+/// gemm as a team kernel, for the bfloat16 factors and the batches of a GPU build that has no vendor library.
+template <class T>
+void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch);
+
+}  // namespace shardops

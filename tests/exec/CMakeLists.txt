@@ -1,0 +1,1 @@
+shardops_suite(exec RANKS 1)
