@@ -53,19 +53,20 @@ struct OutputTensor {
 void require_writable(std::string const& path, std::vector<std::string> const& inputs);
 
 /// A job's output. It grows under a temporary name, where each finished step survives a kill, and takes its own name
-/// when published. Until then an earlier output stays whole. No file exists until a step is kept or written.
-/// Collective calls throw on every rank.
+/// when published. Until then an earlier output stays whole. Until a step is kept or written there is only
+/// a lock file, which publish and the destructor remove. Collective calls throw on every rank.
 class Output {
  public:
   static constexpr Index piece_bytes = Index{64} << 20;
 
   /// Collective. With `per_rank` each rank writes a file of its own, and the output joins them as virtual datasets.
+  /// Throws InputError if another job is writing to `path`.
   Output(Group const& group, std::string const& path, bool per_rank, Provenance const& provenance);
   Output(Output const&) = delete;
   Output& operator=(Output const&) = delete;
   ~Output();
 
-  /// Collective. The finished steps that an earlier run, be it killed, left for this path.
+  /// Collective. The finished steps that an earlier run, be it killed, left for this path in this layout.
   std::vector<StepRecord> earlier_steps();
 
   /// Collective, before the first write. Carries these of the earlier steps over.
@@ -80,7 +81,7 @@ class Output {
   bool write_step(StepRecord const& record, std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
 
   /// Gives the file its name and returns true, if it holds a step. It does not communicate: rank 0 alone calls it,
-  /// outside write_step.
+  /// outside write_step, and nothing can be written after it.
   bool publish();
 
  private:

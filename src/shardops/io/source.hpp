@@ -21,16 +21,19 @@ class Source {
   /// Element::int64 refuses a value that is not whole or does not fit.
   virtual void read(Box const& box, Element element, void* host) const = 0;
 
+  /// As `read`, for boxes that lie one after another in `host`. Each file is opened once for all of them.
+  virtual void read_boxes(std::vector<Box> const& boxes, Element element, void* host) const = 0;
+
   /// Throws what `read` would for this element type, as far as that is known without the data.
   virtual void require_readable_as(Element element) const = 0;
 
-  /// Whether `axis`, after permute and flip, has a latitude coordinate that rises.
+  /// Whether `axis` of shape(), after permute and flip, has a latitude coordinate that rises.
   virtual bool is_south_first(int axis) const = 0;
 
   /// Every file that the values come from, the sources of virtual datasets too.
   virtual std::vector<std::string> files() const = 0;
 
-  /// Text that changes when those files do. It reads no data.
+  /// Text that changes when those files or the options do, but not when their folder does. It reads no data.
   virtual std::string fingerprint() const = 0;
 };
 

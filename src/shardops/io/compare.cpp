@@ -1,0 +1,174 @@
+#include "shardops/io/compare.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "shardops/io/dataset.hpp"
+#include "shardops/io/input_file.hpp"
+
+namespace shardops::io {
+namespace {
+
+constexpr Index compared_at_once = Index{1} << 22;
+
+/// One of the two datasets of a name.
+struct Side {
+  std::string file;
+  std::string name;
+  Handle dataset;
+  Handle type;
+  Shape shape;
+
+  Side(std::string const& path, std::string const& dataset_name)
+      : file(path),
+        name(dataset_name),
+        dataset(open_dataset(open_input(path), dataset_name)),
+        type(H5Dget_type(dataset)),
+        shape(shape_of_dataset(dataset)) {}
+
+  bool has_values() const { return H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) > 0; }
+  bool is_integer() const { return H5Tget_class(type) == H5T_INTEGER; }
+  bool is_numeric() const { return is_integer() || H5Tget_class(type) == H5T_FLOAT; }
+
+  template <class T>
+  std::vector<T> read(Box const& box, hid_t memory_type, Index per_element = 1) const {
+    std::vector<T> values(volume(box) * per_element);
+    reading(address_of(file, name), [&] { read_box(dataset, box, memory_type, static_cast<void*>(values.data())); });
+    return values;
+  }
+};
+
+/// Counts the values that differ, and keeps the one that differs most.
+class Tally {
+ public:
+  void add(Index position, long double a, long double b) {
+    long double const error = std::isnan(a - b) ? HUGE_VALL : std::fabs(a - b);
+    if (count_++ > 0 && error <= error_) return;
+    error_ = error;
+    position_ = position;
+    a_ = a;
+    b_ = b;
+  }
+
+  std::optional<std::string> report(Shape const& shape, int digits) const {
+    if (count_ == 0) return std::nullopt;
+    Shape index(shape.size());
+    Index rest = position_;
+    for (auto axis = shape.size(); axis-- > 0; rest /= shape[axis]) index[axis] = rest % shape[axis];
+    return fmt::format("{} of {} values differ, most at {}: {:.{}g} against {:.{}g}", count_, volume(shape),
+                       to_string(index), a_, digits, b_, digits);
+  }
+
+ private:
+  Index count_ = 0;
+  Index position_ = 0;
+  long double error_ = 0;
+  long double a_ = 0;
+  long double b_ = 0;
+};
+
+template <class Read, class Agree>
+Tally tally_of(Shape const& shape, Read const& read_both, Agree const& agree) {
+  Tally tally;
+  Index position = 0;
+  for_each_piece(whole(shape), compared_at_once, [&](Box const& box) {
+    auto const [a, b] = read_both(box);
+    for (std::size_t i = 0; i < a.size(); ++i, ++position) {
+      if (!agree(a[i], b[i])) tally.add(position, a[i], b[i]);
+    }
+  });
+  return tally;
+}
+
+std::vector<double> reals_of(Dataset const& dataset, Box const& box) {
+  std::vector<double> values(volume(box));
+  read_blocks(dataset.blocks, {Window::row_major(box, Element::float64, values.data())});
+  return values;
+}
+
+double largest_finite(Dataset const& dataset) {
+  double largest = 0;
+  for_each_piece(whole(dataset.shape), compared_at_once, [&](Box const& box) {
+    for (double const value : reals_of(dataset, box)) {
+      if (std::isfinite(value)) largest = std::max(largest, std::fabs(value));
+    }
+  });
+  return largest;
+}
+
+std::optional<std::string> compare_numbers(Side const& a, Side const& b, Tolerance const& tolerance) {
+  Dataset const first = describe_dataset(a.file, a.name);
+  Dataset const second = describe_dataset(b.file, b.name);
+  auto const is_packed = [](Dataset const& dataset) { return dataset.blocks[0].encoding.packing.scales(); };
+  if (a.is_integer() && b.is_integer() && !is_packed(first) && !is_packed(second)) {
+    auto const read_both = [&](Box const& box) {
+      return std::pair{a.read<long double>(box, H5T_NATIVE_LDOUBLE), b.read<long double>(box, H5T_NATIVE_LDOUBLE)};
+    };
+    return tally_of(a.shape, read_both, std::equal_to<>()).report(a.shape, 20);
+  }
+  double const absolute = tolerance.absolute < 0 ? tolerance.relative * largest_finite(second) : tolerance.absolute;
+  auto const read_both = [&](Box const& box) { return std::pair{reals_of(first, box), reals_of(second, box)}; };
+  auto const agree = [&](double x, double y) {
+    if (!std::isfinite(x) || !std::isfinite(y)) return x == y || (std::isnan(x) && std::isnan(y));
+    return std::fabs(x - y) <= absolute + tolerance.relative * std::fabs(y);
+  };
+  return tally_of(a.shape, read_both, agree).report(a.shape, 9);
+}
+
+/// The bytes of text, booleans or records.
+std::string bytes_of(Side const& side, Box const& box) {
+  if (H5Tis_variable_str(side.type) > 0) {
+    std::string bytes;
+    for (char* const text : side.read<char*>(box, side.type)) {
+      bytes.append(text != nullptr ? text : "").push_back('\0');
+      H5free_memory(text);
+    }
+    return bytes;
+  }
+  if (H5Tdetect_class(side.type, H5T_VLEN) > 0 || H5Tdetect_class(side.type, H5T_REFERENCE) > 0) {
+    throw InputError(address_of(side.file, side.name) + " holds lists or references, which only h5diff can compare");
+  }
+  auto const bytes = side.read<char>(box, side.type, static_cast<Index>(H5Tget_size(side.type)));
+  return {bytes.begin(), bytes.end()};
+}
+
+std::optional<std::string> difference(Side const& a, Side const& b, Tolerance const& tolerance) {
+  if (a.shape != b.shape) return fmt::format("the shape is {} against {}", to_string(a.shape), to_string(b.shape));
+  if (a.has_values() != b.has_values()) return "only one has a value";
+  if (!a.has_values()) return std::nullopt;
+  if (a.is_numeric() && b.is_numeric()) return compare_numbers(a, b, tolerance);
+  if (H5Tequal(a.type, b.type) <= 0) return "the types differ, and are not both numbers";
+  bool same = true;
+  Index const limit = ceil_div(compared_at_once, static_cast<Index>(H5Tget_size(a.type)));
+  for_each_piece(whole(a.shape), limit, [&](Box const& box) { same = same && bytes_of(a, box) == bytes_of(b, box); });
+  return same ? std::nullopt : std::optional<std::string>("the values differ");
+}
+
+}  // namespace
+
+Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance) {
+  auto const names_in = [](std::string const& path) {
+    auto const names = reading(path, [&] { return datasets_in(open_input(path)); });
+    return std::set<std::string>(names.begin(), names.end());
+  };
+  auto const in_a = names_in(a);
+  auto const in_b = names_in(b);
+  auto names = in_a;
+  names.insert(in_b.begin(), in_b.end());
+  Comparison comparison{static_cast<Index>(names.size()), {}};
+  for (std::string const& name : names) {
+    auto const fault = reading(fmt::format("{} in {} or {}", name, a, b), [&]() -> std::optional<std::string> {
+      if (in_a.count(name) == 0 || in_b.count(name) == 0) return "missing from " + (in_a.count(name) == 0 ? a : b);
+      return difference(Side(a, name), Side(b, name), tolerance);
+    });
+    if (fault) comparison.differences.push_back(name + ": " + *fault);
+  }
+  return comparison;
+}
+
+std::string hdf5_version() { return fmt::format("{}.{}.{}", H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE); }
+
+}  // namespace shardops::io

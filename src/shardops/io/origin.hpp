@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "shardops/core/tensor_form.hpp"
+#include "shardops/io/pieces.hpp"
+
+namespace shardops::io {
+
+/// A tensor as it is stored or made, before permute, flip and reshape. Its calls mean what those of Source do.
+class Origin {
+ public:
+  virtual ~Origin() = default;
+
+  virtual Shape const& shape() const = 0;
+  /// No window is empty.
+  virtual void read(std::vector<Window> const& windows) const = 0;
+  virtual void require_readable_as(Element /*element*/) const {}
+  /// The latitudes along `axis` that each file gives, if any does.
+  virtual std::vector<std::vector<double>> latitudes(int /*axis*/) const { return {}; }
+  virtual std::vector<std::string> files() const { return {}; }
+  virtual std::string fingerprint() const = 0;
+};
+
+std::unique_ptr<Origin> open_origin(StoredTensor const& tensor);
+std::unique_ptr<Origin> open_origin(RandomTensor const& tensor);
+
+}  // namespace shardops::io

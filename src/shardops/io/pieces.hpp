@@ -1,0 +1,52 @@
+#pragma once
+
+// Cutting boxes into bounded pieces, and putting the pieces in their places.
+
+#include <cstddef>
+
+#include "shardops/core/element.hpp"
+#include "shardops/core/function_ref.hpp"
+#include "shardops/core/shape.hpp"
+
+namespace shardops::io {
+
+/// The elements that are read or made at once: few enough to stay in cache while they are converted.
+constexpr Index piece_elements = Index{1} << 17;
+
+/// The sides of a cell of about `limit` elements, or of one `unit` if that has more, for cutting up a box of `extent`.
+/// It is made of whole units, and is longest in the last axes.
+Shape cell_of(Shape const& extent, Shape const& unit, Index limit);
+
+/// Visits the parts of `box` in the cells of a grid that has a corner at `anchor`, in row-major order.
+void for_each_cell(Box const& box, Shape const& anchor, Shape const& cell, FunctionRef<void(Box const&)> visit);
+
+/// Visits pieces of at most `limit` elements, which follow each other in the box's row-major order.
+void for_each_piece(Box const& box, Index limit, FunctionRef<void(Box const&)> visit);
+
+Shape corner_of(Box const& box);
+
+/// The length of the runs of the box's elements that are neighbours in a row-major tensor of `shape`.
+Index run_length(Box const& box, Shape const& shape);
+
+/// A box of a tensor, and the memory that its values go to.
+struct Window {
+  Box box;
+  Element element;
+  /// Where the box's first value goes.
+  std::byte* first;
+  /// In elements. Permuted axes have them out of order, and flipped ones negative.
+  Shape stride;
+
+  static Window row_major(Box const& box, Element element, void* memory);
+
+  /// The same memory, for a box inside this one.
+  Window part(Box const& inner) const;
+  bool is_row_major() const;
+  /// The axis along which values lie closest in memory, or -1 if the box has only one value.
+  int fastest_axis() const;
+};
+
+/// Copies the box of `to` between two windows that both have it.
+void copy_values(Window const& from, Window const& to);
+
+}  // namespace shardops::io
