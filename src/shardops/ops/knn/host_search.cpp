@@ -1,0 +1,264 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "shardops/exec/host.hpp"
+#include "shardops/exec/host_gemm.hpp"
+#include "shardops/exec/panels.hpp"
+#include "shardops/ops/knn/geometry.hpp"
+#include "shardops/ops/knn/host_pool.hpp"
+#include "shardops/ops/knn/host_rescore.hpp"
+#include "shardops/ops/knn/search.hpp"
+
+namespace shardops::knn {
+namespace {
+
+/// Rows that are read in their order in memory.
+constexpr Index granule_rows = 240;
+/// Multiplications in one task, which then takes well under a second.
+constexpr Index task_size = Index{1} << 35;
+
+/// A buffer with equal parts, each starting on a cache line.
+template <class Value>
+class Parts {
+ public:
+  Parts(char const* label, Index parts, Index size)
+      : size_(round_up(size, query_lanes)), buffer_(label, checked_product(parts, size_)) {}
+  Value* operator[](Index part) const { return buffer_.data() + part * size_; }
+
+ private:
+  Index size_;
+  Buffer<Value> buffer_;
+};
+
+template <class T>
+class HostSearch final : public Search<T> {
+ public:
+  HostSearch(Shard<T> const& shard, Sizes const& sizes);
+
+  void run(Space const& space, Queries<T> const& queries, Lists<Real<T>> const& lists, Progress& progress) override;
+
+ private:
+  using R = Real<T>;
+  class Sweep;
+
+  void stage_queries();
+  void finish(Index query, Index seat, Lists<R> const& lists);
+
+  /// Whose part of the selection scratch a task takes. With fewer pools than workers there are as few tasks.
+  Index seat(Index task, int worker) const { return seats_ < workers_ ? task : worker; }
+  Index pool_index(Index query, Index slice) const { return slice * queries_.rows.rows + query; }
+  Candidate<R>* candidates(Index pool) const { return pools_.candidates.data() + pool * sizes_.capacity; }
+  HostPool<R> selection(Index pool, Index seat) const {
+    return {pools_.heads.data()[pool], candidates(pool), shard_.k, lower_bounds_[seat]};
+  }
+  HostRescore<T> rescoring(Index query, Index seat) const { return {shard_, queries_, query, wide_queries_[seat]}; }
+
+  Shard<T> shard_;
+  Sizes sizes_;
+  simd::KnnKernels<T> kernels_ = simd::knn_kernels<T>();
+  Index workers_ = host_workers();
+  Index seats_ = lesser(workers_, sizes_.pools);
+  PoolBuffers<R> pools_;
+  Buffer<R> staged_queries_;
+  Parts<R> panels_;
+  Parts<R> staged_rows_;
+  Parts<R> tiles_;
+  Parts<R> scan_terms_;
+  Parts<R> hits_;
+  Parts<R> lower_bounds_;
+  Parts<double> wide_queries_;
+
+  /// Of the batch under way.
+  Queries<T> queries_{};
+  TaskGrid grid_{};
+};
+
+/// One task: a block of queries against some rows, with a pool for each query.
+template <class T>
+class HostSearch<T>::Sweep {
+ public:
+  Sweep(HostSearch const& search, Range block, Index slice, Index task, int worker)
+      : search_(search),
+        shard_(search.shard_),
+        block_(block),
+        width_(round_up(block.size(), query_lanes)),
+        first_pool_(search.pool_index(block.begin, slice)),
+        pools_(search.pools_.heads.data() + first_pool_),
+        terms_(search.queries_.terms + block.begin),
+        worker_(worker),
+        seat_(search.seat(task, worker)),
+        factor_(search.staged_queries_.data() + block.begin * shard_.rows.columns, width_, shard_.rows.columns),
+        scan_terms_(search.scan_terms_[worker], 4, width_) {
+    if (width_ <= search.sizes_.panel_queries)
+      panels_ = pack_panels(factor_, Factor::transposed, search.panels_[worker]);
+    for (Index j = 0; j < width_; ++j) {
+      QueryTerms<R> const terms = j < block.size() ? terms_[j] : QueryTerms<R>{};
+      scan_terms_(gain, j) = terms.gain;
+      scan_terms_(slope, j) = terms.upper.slope;
+      scan_terms_(offset, j) = terms.upper.offset;
+      scan_terms_(bar, j) = std::numeric_limits<R>::infinity();
+    }
+  }
+
+  void visit(Range granule) {
+    for (Index j = 0; j < block_.size(); ++j) set_bar(j, granule.begin);
+    Index const height = lesser(panels_.data != nullptr ? panel_strip_rows : granule_rows, search_.sizes_.tile_rows);
+    Index const strip_height = host_strip / width_;
+    for (Index first = granule.begin; first < granule.end; first += height) {
+      Matrix<R const> const tile = multiply({first, lesser(first + height, granule.end)});
+      for (Index i = 0; i < tile.rows; i += strip_height) {
+        select(tile.block({i, lesser(i + strip_height, tile.rows)}), first + i);
+      }
+    }
+  }
+
+ private:
+  enum ScanTerm { gain, slope, offset, bar };
+
+  Matrix<R const> staged(Range rows) const {
+    if constexpr (std::is_same_v<T, R>) {
+      if (!search_.sizes_.staged) return shard_.rows.block(rows);
+    }
+    R* const staged = search_.staged_rows_[worker_];
+    search_.kernels_.stage(shard_.rows.row(rows.begin), rows.size(), shard_.rows.columns, shard_.center, staged);
+    return {staged, rows.size(), shard_.rows.columns};
+  }
+
+  Matrix<R const> multiply(Range rows) const {
+    Matrix<R> const tile(search_.tiles_[worker_], rows.size(), width_);
+    if (panels_.data != nullptr) {
+      multiply_panels<R>(staged(rows), Factor::plain, panels_, tile, 0);
+    } else {
+      host_gemm<R>({staged(rows), Factor::plain, factor_, Factor::transposed, tile});
+    }
+    return tile;
+  }
+
+  /// The least upper bound with which a row from `row` on can pass the cut.
+  void set_bar(Index j, Index row) {
+    Cut<R> const cut = pools_[j].cut;
+    scan_terms_(bar, j) = row > cut.row ? std::nextafter(cut.score, std::numeric_limits<R>::infinity()) : cut.score;
+  }
+
+  void select(Matrix<R const> strip, Index first_row) {
+    KnnMetric const metric = shard_.metric;
+    R const* const row_terms = shard_.terms + first_row;
+    R* const hits = search_.hits_[worker_];
+    Index const count = search_.kernels_.find_hits(
+        {strip.data, strip.rows, width_, metric == KnnMetric::cosine, row_terms, scan_terms_.row(gain),
+         scan_terms_.row(slope), scan_terms_.row(offset), scan_terms_.row(bar)},
+        hits);
+    Candidate<R>* const candidates = search_.candidates(first_pool_);
+    Index const capacity = search_.sizes_.capacity;
+    for (Index hit = 0; hit < count; ++hit) {
+      auto const place = static_cast<std::uint32_t>(hits[hit]);
+      Index const i = place / simd::KnnStrip<R>::hit_stride;
+      Index const j = place % simd::KnnStrip<R>::hit_stride;
+      Index const filled = pools_[j].count++;
+      candidates[j * capacity + filled] = terms_[j].candidate(metric, strip(i, j), row_terms[i], first_row + i);
+      if (filled + 1 == capacity) make_room(j, first_row);
+    }
+  }
+
+  void make_room(Index j, Index row) {
+    search_.selection(first_pool_ + j, seat_).make_room(search_.rescoring(block_.begin + j, seat_));
+    set_bar(j, row);
+  }
+
+  HostSearch const& search_;
+  Shard<T> const& shard_;
+  Range block_;
+  Index width_;
+  Index first_pool_;
+  Pool<R>* pools_;
+  QueryTerms<R> const* terms_;
+  int worker_;
+  Index seat_;
+  Matrix<R const> factor_;
+  Panels<R> panels_;
+  Matrix<R> scan_terms_;
+};
+
+template <class T>
+HostSearch<T>::HostSearch(Shard<T> const& shard, Sizes const& sizes)
+    : shard_(shard),
+      sizes_(sizes),
+      pools_(sizes),
+      staged_queries_("shardops::knn::staged_queries", round_up(sizes.batch, query_lanes) * shard.rows.columns),
+      panels_("shardops::knn::panels", workers_, sizes.panel_queries * shard.rows.columns),
+      staged_rows_("shardops::knn::staged_rows", workers_, sizes.staged ? sizes.tile_rows * shard.rows.columns : 0),
+      tiles_("shardops::knn::tiles", workers_, sizes.tile_products),
+      scan_terms_("shardops::knn::scan_terms", workers_, 4 * largest_block),
+      hits_("shardops::knn::hits", workers_, host_strip + query_lanes),
+      lower_bounds_("shardops::knn::lower_bounds", seats_, sizes.capacity + query_lanes),
+      wide_queries_("shardops::knn::wide_queries", seats_, shard.rows.columns) {}
+
+template <class T>
+void HostSearch<T>::stage_queries() {
+  Matrix<T const> const rows = queries_.rows;
+  Matrix<R> const staged(staged_queries_.data(), round_up(rows.rows, query_lanes), rows.columns);
+  host_for("shardops::knn::stage_queries", ceil_div(rows.rows, largest_block), [&](Index task, int /*worker*/) {
+    Range const part = piece({0, rows.rows}, largest_block, task);
+    kernels_.stage(rows.row(part.begin), part.size(), rows.columns, shard_.center, staged.row(part.begin));
+  });
+  std::fill(staged.row(rows.rows), staged.row(staged.rows), R{0});
+}
+
+/// Joins the query's pools in the first.
+template <class T>
+void HostSearch<T>::finish(Index query, Index seat, Lists<R> const& lists) {
+  Pool<R>& pool = pools_.heads.data()[query];
+  HostRescore<T> const rescore = rescoring(query, seat);
+  for (Index slice = 1; slice < grid_.slices; ++slice) {
+    Index const other = pool_index(query, slice);
+    for (Index i = 0; i < pools_.heads.data()[other].count; ++i) {
+      candidates(query)[pool.count] = candidates(other)[i];
+      pool.count += pool.cut.spares(candidates(other)[i]);
+      if (pool.count == sizes_.capacity) selection(query, seat).make_room(rescore);
+    }
+  }
+  selection(query, seat).finish(rescore);
+  for (Index place = 0; place < shard_.k; ++place) shard_.write(lists, query, place, candidates(query), pool.count);
+}
+
+template <class T>
+void HostSearch<T>::run(Space const& space, Queries<T> const& queries, Lists<R> const& lists, Progress& progress) {
+  space.fence();
+  queries_ = queries;
+  Index const count = queries.rows.rows;
+  Range const rows{0, shard_.rows.rows};
+  Scramble const order(ceil_div(rows.size(), granule_rows));
+  grid_ = task_grid(count, sizes_.block, workers_, lesser(sizes_.pools / count, order.count()));
+  std::fill_n(pools_.heads.data(), count * grid_.slices, Pool<R>());
+  stage_queries();
+
+  Index const stretch = grid_.slices * ceil_div(task_size, grid_.block * granule_rows * shard_.rows.columns);
+  for (Index first = 0; first < order.count(); first += stretch) {
+    Range const turns{first, lesser(first + stretch, order.count())};
+    host_for("shardops::knn::sweep", ceil_div(count, grid_.block) * grid_.slices, [&](Index task, int worker) {
+      Range const block = piece({0, count}, grid_.block, task / grid_.slices);
+      Index const slice = task % grid_.slices;
+      Sweep sweep(*this, block, slice, task, worker);
+      for (Index turn = turns.begin + slice; turn < turns.end; turn += grid_.slices) {
+        Range const granule = piece(rows, granule_rows, order.place(turn));
+        sweep.visit(granule);
+        progress.advance(block.size() * granule.size());
+      }
+    });
+  }
+  host_for("shardops::knn::finish", count, [&](Index query, int worker) { finish(query, seat(query, worker), lists); });
+}
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<Search<T>> make_host_search(Shard<T> const& shard, Sizes const& sizes) {
+  return std::make_unique<HostSearch<T>>(shard, sizes);
+}
+
+template std::unique_ptr<Search<float>> make_host_search(Shard<float> const&, Sizes const&);
+template std::unique_ptr<Search<double>> make_host_search(Shard<double> const&, Sizes const&);
+template std::unique_ptr<Search<bfloat16>> make_host_search(Shard<bfloat16> const&, Sizes const&);
+
+}  // namespace shardops::knn

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "shardops/exec/buffer.hpp"
+#include "shardops/exec/space.hpp"
+#include "shardops/ops/knn/shard.hpp"
+#include "shardops/ops/knn/sizes.hpp"
+
+namespace shardops::knn {
+
+/// How far a GEMM's products can be trusted.
+struct ErrorModel {
+  KnnMetric metric;
+  /// Bounds all rounding errors together, as a share of |q| |x|, or of |q|^2 + |x|^2 for l2.
+  double relative;
+  /// Lengths count as at least this, which covers what underflows.
+  double least_length;
+  /// Sums of whole numbers below this are exact.
+  double exact_below;
+  /// The largest squared length of a row if all hold whole numbers, else infinity.
+  double whole_squares;
+};
+
+/// A rank's copy of its train rows, and what bounds the error of a GEMM on them.
+template <class T>
+class TrainSet {
+ public:
+  /// `labels` may be null. Throws InputError, on this rank alone, as require_scorable does.
+  TrainSet(Job const& job, T const* train, Index const* labels, Index first_id);
+
+  Shard<T> const& shard() const { return shard_; }
+
+  /// Refuses a value that is not finite, or so large that a score could overflow.
+  void require_scorable(Space const& space, char const* key, Matrix<T const> rows, Index first_row) const;
+
+  /// Scales `queries` in place if the metric asks for it, and fills `terms`.
+  Queries<T> prepare(Space const& space, Matrix<T> queries, QueryTerms<Real<T>>* terms) const;
+
+ private:
+  Kernel kernel_;
+  ErrorModel model_;
+  Buffer<T> rows_;
+  Buffer<Real<T>> terms_;
+  Buffer<Real<T>> center_;
+  Buffer<Index> labels_;
+  Shard<T> shard_;
+};
+
+/// Sets the terms of rows that repeat k earlier ones to NaN, so that a search never meets more than k equal rows. It
+/// may miss a row that is repeated seldom.
+template <class T>
+void strike_surplus_copies(Space const& space, Matrix<T const> rows, Index k, Real<T>* terms);
+
+}  // namespace shardops::knn

@@ -1,0 +1,184 @@
+#include "shardops/ops/knn/knn.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "shardops/core/error.hpp"
+#include "shardops/exec/copy.hpp"
+#include "shardops/ops/knn/sizes.hpp"
+#include "shardops/run/adapter.hpp"
+
+namespace shardops::run {
+namespace {
+
+using deck::Key;
+using deck::Type;
+
+deck::Schema schema() {
+  return {
+      "knn",
+      "Exact k nearest neighbours, and a weighted vote on their labels. Outputs: scores, ids and labels [Q, k], "
+      "predictions [votes, Q], top1 and top5 [votes].",
+      {Key("queries", Type::tensor, "[Q, D]"), Key("train", Type::tensor, "[N, D], the rows to search"),
+       Key("train_transposed", Type::flag, "train is [D, N]").defaults_to("false"),
+       Key("k", Type::integer, "neighbours for each query, at most N").at_least(1),
+       Key("metric", Type::choice, "what scores a pair; l2 is the squared distance, and its lowest is the best")
+           .one_of({"inner_product", "cosine", "l2"})
+           .defaults_to("\"inner_product\""),
+       Key("labels", Type::tensor, "[N] or [1, N], whole numbers: the train rows' labels").optional(),
+       Key("vote_k", Type::integers, "holds a vote among each of these numbers of neighbours, none above k")
+           .at_least(1)
+           .or_single()
+           .optional("no vote"),
+       Key("temperature", Type::real, "a voter weighs exp(score / temperature), or exp(-score / temperature) for l2")
+           .above(0)
+           .defaults_to("0.07"),
+       Key("query_labels", Type::tensor, "[Q], the queries' true labels, for each vote's top1 and top5").optional()}};
+}
+
+/// A step, as far as keys and shapes tell.
+struct Search {
+  /// With the rows of all ranks.
+  knn::Job job;
+  Index queries = 0;
+  bool judged = false;
+
+  Index votes() const { return static_cast<Index>(job.options.vote_k.size()); }
+};
+
+void require_one_label_a_row(deck::Keys const& keys, StepContext& context, std::string const& key, char const* tensor,
+                             Index rows) {
+  Index const count = context.shape(keys, key, {"rows"}, true)[0];
+  if (count != rows)
+    throw InputError(key, fmt::format("{} has {} labels, but {} has {} rows", key, count, tensor, rows));
+}
+
+Search read_search(deck::Keys const& keys, StepContext& context) {
+  KnnOptions options;
+  options.k = keys.integer("k");
+  options.metric = keys.choice<KnnMetric>("metric");
+  options.train_transposed = keys.flag("train_transposed");
+  if (keys.has("vote_k")) options.vote_k = keys.integers("vote_k");
+  options.temperature = keys.real("temperature");
+  options.kernel = context.kernel();
+
+  Shape const queries = context.shape(keys, "queries", {"Q", "D"});
+  Shape train =
+      options.train_transposed ? context.shape(keys, "train", {"D", "N"}) : context.shape(keys, "train", {"N", "D"});
+  if (options.train_transposed) std::swap(train[0], train[1]);
+  if (queries[1] != train[1]) {
+    throw InputError("train", fmt::format("queries has {} features a row, but train has {}{}", queries[1], train[1],
+                                          train[0] == queries[1] ? ": is train_transposed set as it should be?" : ""));
+  }
+  options.max_batch = greater<Index>(queries[0], 1);
+  Search search{{options, context.precision(), train[0], train[1], keys.has("labels"), context.ranks()},
+                queries[0],
+                keys.has("query_labels")};
+  knn::require_valid(search.job, train[0]);
+  for (Shape const& shape : {train, queries, Shape{queries[0], options.k}, Shape{queries[0], search.votes()}}) {
+    checked_product(volume(shape), sizeof(Index));
+  }
+  if (search.job.labelled) require_one_label_a_row(keys, context, "labels", "train", train[0]);
+  if (search.judged && search.votes() == 0) {
+    throw InputError("query_labels", "query_labels needs a vote to judge: set vote_k");
+  }
+  if (search.judged) require_one_label_a_row(keys, context, "query_labels", "queries", queries[0]);
+  return search;
+}
+
+void add_ports(Search const& search, Blueprint& blueprint) {
+  knn::Job const& job = search.job;
+  auto const split = [&](char const* name, Shape const& shape, Element element, int axis = 0) {
+    return Port{name, shape, element, split_along(shape, axis, job.ranks)};
+  };
+  blueprint.inputs = {split("queries", {search.queries, job.features}, job.element),
+                      job.options.train_transposed ? split("train", {job.features, job.rows}, job.element, 1)
+                                                   : split("train", {job.rows, job.features}, job.element)};
+  Shape const lists{search.queries, job.options.k};
+  blueprint.outputs = {split("scores", lists, real_of(job.element)), split("ids", lists, Element::int64)};
+  if (job.labelled) {
+    blueprint.inputs.push_back(split("labels", {job.rows}, Element::int64));
+    blueprint.outputs.push_back(split("labels", lists, Element::int64));
+  }
+  if (search.votes() > 0) {
+    blueprint.outputs.push_back(split("predictions", {search.votes(), search.queries}, Element::int64, 1));
+  }
+  if (!search.judged) return;
+  blueprint.inputs.push_back(split("query_labels", {search.queries}, Element::int64));
+  for (char const* name : {"top1", "top5"}) {
+    blueprint.outputs.push_back({name, {search.votes()}, real_of(job.element), on_first_rank({search.votes()})});
+  }
+}
+
+double share(Index hits, Index queries) {
+  return static_cast<double>(hits) / static_cast<double>(greater<Index>(queries, 1));
+}
+
+template <class R>
+void write_shares(Space const& space, std::vector<Index> const& hits, Index queries, Shard const& output) {
+  std::vector<R> shares(hits.size());
+  std::transform(hits.begin(), hits.end(), shares.begin(), [&](Index count) { return share(count, queries); });
+  copy_to_device(space, output.data<R>(), shares.data(), output.size() * Index{sizeof(R)});
+}
+
+std::string describe_best(KnnHits const& hits, std::vector<Index> const& vote_k) {
+  auto const best = std::max_element(hits.top1.begin(), hits.top1.end()) - hits.top1.begin();
+  return fmt::format("top-1 {:.2f}%, top-5 {:.2f}% at vote_k {}", 100 * share(hits.top1[best], hits.queries),
+                     100 * share(hits.top5[best], hits.queries), vote_k[best]);
+}
+
+template <class T>
+Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards const& outputs) {
+  using R = Real<T>;
+  KnnOptions const& options = search.job.options;
+  auto const train = inputs["train"].view<T, 2>();
+  auto const knn = search.job.labelled
+                       ? std::make_shared<Knn<T>>(comm, train, inputs["labels"].view<Index, 1>(), options)
+                       : std::make_shared<Knn<T>>(comm, train, options);
+  auto const hits = std::make_shared<KnnHits>();
+  Plan plan;
+  plan.algorithm = knn->algorithm();
+  plan.run = [=](Space const& space) {
+    auto const queries = inputs["queries"].view<T, 2>();
+    auto const scores = outputs["scores"].view<R, 2>();
+    auto const ids = outputs["ids"].view<Index, 2>();
+    if (!search.job.labelled) return knn->run(space, queries, scores, ids);
+    auto const labels = outputs["labels"].view<Index, 2>();
+    knn->run(space, queries, scores, ids, labels);
+    if (search.votes() == 0) return;
+    auto const predictions = outputs["predictions"].view<Index, 2>();
+    if (!search.judged) return knn->vote(space, scores, labels, predictions);
+    *hits = knn->vote(space, scores, labels, inputs["query_labels"].view<Index, 1>(), predictions);
+    write_shares<R>(space, hits->top1, hits->queries, outputs["top1"]);
+    write_shares<R>(space, hits->top5, hits->queries, outputs["top5"]);
+  };
+  if (search.judged) plan.summary = [hits, vote_k = options.vote_k] { return describe_best(*hits, vote_k); };
+  return plan;
+}
+
+Blueprint draft(deck::Keys const& keys, StepContext& context) {
+  Search const search = read_search(keys, context);
+  knn::Job const& job = search.job;
+  Blueprint blueprint;
+  add_ports(search, blueprint);
+  blueprint.decomposition = fmt::format("up to {} train rows a rank; queries travel", ceil_div(job.rows, job.ranks));
+  blueprint.flops = 2 * static_cast<double>(search.queries) * static_cast<double>(job.rows * job.features);
+  blueprint.cost = [search](int rank) {
+    knn::Job own = search.job;
+    own.rows = even_part(own.rows, own.ranks, rank).size();
+    return knn::cost_of(own, search.queries, rank);
+  };
+  blueprint.build = [search](Comm const& comm, Shards const& inputs, Shards const& outputs) {
+    return visit_real(search.job.element,
+                      [&](auto operand) { return build<decltype(operand)>(search, comm, inputs, outputs); });
+  };
+  return blueprint;
+}
+
+}  // namespace
+
+Adapter knn_adapter() { return {schema(), draft}; }
+
+}  // namespace shardops::run

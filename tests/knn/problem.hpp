@@ -1,0 +1,33 @@
+#pragma once
+
+// A search as a whole, its answer by a plain loop, and the comparison with the operator's.
+
+#include "shardops/ops/knn/knn.hpp"
+#include "support/testing.hpp"
+
+namespace shardops::test {
+
+constexpr KnnMetric all_metrics[] = {KnnMetric::inner_product, KnnMetric::cosine, KnnMetric::l2};
+
+struct KnnProblem {
+  Index features = 1;
+  /// Row-major, whatever options.train_transposed says.
+  std::vector<double> train;
+  std::vector<double> queries;
+  KnnOptions options;
+
+  Index rows() const { return static_cast<Index>(train.size()) / features; }
+  Index count() const { return static_cast<Index>(queries.size()) / features; }
+};
+
+/// Normal values.
+KnnProblem random_problem(Random& random, Index queries, Index rows, Index features, Index k);
+
+/// Any value that an int64 can hold, though a double might not.
+inline Index label_of(Index id) { return (id % 2 == 0 ? INT64_MAX : INT64_MIN + 7) - id % 7; }
+
+/// Runs every form of the kernels on random shards, and expects the plain loop's ids, labels and scores.
+template <class T>
+void expect_exact(KnnProblem problem, Random& random, Comm const& comm = world());
+
+}  // namespace shardops::test
