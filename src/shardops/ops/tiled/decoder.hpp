@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "shardops/exec/space.hpp"
+
+namespace shardops {
+
+/// Turns one tile of the latent into video. Ranks decode different numbers of tiles, so a decoder must not talk to
+/// other ranks. What it throws on one rank, TiledDecode throws on all.
+template <class T>
+class TileDecoder {
+ public:
+  virtual ~TileDecoder() = default;
+
+  /// The channels of the video.
+  virtual Index channels() const = 0;
+
+  /// The place to build plans and allocate. TiledDecode's constructor calls it once, with every distinct shape
+  /// [B, C, t, h, w] that this rank will decode, which may be none.
+  virtual void prepare(std::vector<Shape> const& /*tile_shapes*/) {}
+
+  /// Fills `decoded` [B, channels(), t', h', w'], whose sides are the tile's times the upsampling factors, in the
+  /// order of `space`. Both views are valid during the call and for the work that it leaves on `space`.
+  virtual void decode(Space const& space, In<T, 5> tile, Out<Real<T>, 5> decoded) = 0;
+};
+
+}  // namespace shardops

@@ -1,0 +1,161 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "shardops/core/error.hpp"
+#include "shardops/ops/tiled/shelves.hpp"
+#include "tiled/plain.hpp"
+
+namespace shardops::test {
+
+/// The example of docs/tiled_decode.md: each group of r * r channels becomes one, r times as high and wide.
+class PixelShuffle : public TileDecoder<float> {
+ public:
+  PixelShuffle(Index channels, Index factor) : channels_(channels), factor_(factor) {}
+
+  Index channels() const override { return channels_; }
+
+  void decode(Space const& space, In<float, 5> tile, Out<float, 5> decoded) override {
+    Index const r = factor_, C = channels_, T = decoded.extent(2), H = decoded.extent(3), W = decoded.extent(4);
+    Kokkos::parallel_for(
+        "pixel_shuffle", Kokkos::RangePolicy<Space>(space, 0, decoded.size()), KOKKOS_LAMBDA(Index i) {
+          Index const w = i % W, h = i / W % H, t = i / (W * H) % T, plane = i / (W * H * T);
+          decoded.data()[i] = tile(plane / C, (plane % C * r + h % r) * r + w % r, t, h / r, w / r);
+        });
+  }
+
+ private:
+  Index channels_, factor_;
+};
+
+namespace {
+
+using testing::HasSubstr;
+
+/// Two channels that depend on all of the tile, so that no two tiles agree where they overlap.
+template <class R>
+PlainDecoder tilewise(TiledDecodeOptions const& options) {
+  return [trilinear = plain_trilinear(options)](Volume const& tile) {
+    Volume const smooth = trilinear(tile);
+    double const sum = std::accumulate(tile.values.begin(), tile.values.end(), 0.0);
+    Volume result({smooth.shape[0], 2, smooth.shape[2], smooth.shape[3], smooth.shape[4]});
+    for_each_index(result.shape,
+                   [&](At const& at) { result[at] = static_cast<R>(smooth[at] + std::sin(sum + at[3])); });
+    return result;
+  };
+}
+
+template <class T>
+class DecoderTest : public testing::Test {};
+using Operands = testing::Types<float, double, bfloat16>;
+TYPED_TEST_SUITE(DecoderTest, Operands, );
+
+TYPED_TEST(DecoderTest, DecodesEachTileOnceAndMatchesPlainLoopsAndItsPredictedCost) {
+  using T = TypeParam;
+  Comm const half = world().split(world().rank() % 2, -world().rank());
+  Random random(10 + sizeof(T));
+  for (int trial = 0; trial < 16; ++trial) {
+    SCOPED_TRACE(trial);
+    Comm const& comm = trial % 4 == 0 ? half : world();
+    Job job = random_job(random, element_of<T>());
+    Volume const z(job.z, rounded_to<T>(random.normal(volume(job.z))));
+    PlainDecoder const plain = tilewise<Real<T>>(job.options);
+    Index tiles = 0;
+    Volume const want = plain_video(z, job.options, [&](Volume const& tile) {
+      ++tiles;
+      return plain(tile);
+    });
+    for (Kernel const kernel : kernels()) {
+      job.options.kernel = kernel;
+      Cost const cost = tiled::stitch_cost({{job.z, job.options, 2, element_of<T>()}, comm.size()}, comm.rank());
+      auto const decoder = std::make_shared<HostDecoder<T>>(2, plain);
+      Index const live = buffer_usage().live_bytes;
+      Index const sent = comm.sent_bytes();
+      TiledDecode<T> plan(comm, job.z, job.options, decoder);
+      EXPECT_EQ(buffer_usage().live_bytes - live, cost.workspace_bytes);
+      EXPECT_EQ(plan.video_shape(), want.shape);
+      EXPECT_TRUE(same_video(decoded_part(plan, comm.rank(), z, job.options.output_type),
+                             part_of(want, plan.part(comm.rank())), job.options.output_type));
+      EXPECT_EQ(comm.sent_bytes() - sent, cost.sent_bytes);
+      Index decoded = 0;
+      for (auto const& [shape, calls] : decoder->calls) {
+        EXPECT_GT(calls, 0);
+        decoded += calls;
+      }
+      comm.sum(&decoded, 1);
+      EXPECT_EQ(decoded, tiles);
+    }
+  }
+}
+
+TEST(Decoder, GivesTheSameBitsAtAnyRankCountAndInEveryRun) {
+  Comm const alone = world().split(world().rank(), 0);
+  Random random(20);
+  for (int trial = 0; trial < 8; ++trial) {
+    Job const job = random_job(random, Element::float32);
+    auto const decoder = [&] { return std::make_shared<HostDecoder<float>>(2, tilewise<float>(job.options)); };
+    TiledDecode<float> single(alone, job.z, job.options, decoder());
+    TiledDecode<float> plan(world(), job.z, job.options, decoder());
+    for (int run = 0; run < 2; ++run) {
+      Volume const z(job.z, random.normal(volume(job.z)));
+      Volume const want(single.video_shape(), decoded_part(single, 0, z, job.options.output_type));
+      EXPECT_EQ(decoded_part(plan, world().rank(), z, job.options.output_type),
+                part_of(want, plan.part(world().rank())));
+    }
+  }
+}
+
+TEST(Seamless, KeepsAConstantAndHasTheExactSizeForAnySetting) {
+  Random random(21);
+  for (int trial = 0; trial < 60; ++trial) {
+    Job job = random_job(random, Element::float32);
+    job.options.blend = TileBlend::seamless;
+    job.options.output_type = Element::float32;
+    job.options.kernel = kernels()[trial / 2 % kernels().size()];
+    double const constant = static_cast<float>(random.real(-100, 100));
+    std::shared_ptr<TileDecoder<float>> decoder;
+    if (trial % 2 == 1) decoder = std::make_shared<HostDecoder<float>>(3, plain_trilinear(job.options));
+    TiledDecode<float> plan(world(), job.z, job.options, decoder);
+    auto const [t, h, w] = upsampling(job.options);
+    EXPECT_EQ(plan.video_shape(), (Shape{job.z[0], 3, job.z[2] * t, job.z[3] * h, job.z[4] * w}));
+    EXPECT_THAT(plan.warnings(), testing::IsEmpty());
+    Volume const z(job.z, std::vector<double>(volume(job.z), constant));
+    EXPECT_EQ(decoded_part(plan, world().rank(), z, Element::float32),
+              std::vector<double>(volume(plan.part(world().rank())), constant));
+  }
+}
+
+TEST(Decoder, TheDocumentedExampleGivesWhatItWouldWithoutTiles) {
+  TiledDecodeOptions options;
+  options.tile = {2, 4, 4};
+  options.spatial_overlap = 0.25;
+  options.spatial_upsample = 2;
+  options.blend = TileBlend::seamless;
+  options.output_type = Element::float32;
+  Shape const shape{2, 12, 3, 9, 11};
+  Volume const z(shape, rounded_to<float>(Random(22).normal(volume(shape))));
+  TiledDecode<float> plan(world(), shape, options, std::make_shared<PixelShuffle>(3, 2));
+  Volume want({2, 3, 3, 18, 22});
+  for_each_index(want.shape, [&](At const& at) {
+    want[at] = z[{at[0], at[1] * 4 + at[3] % 2 * 2 + at[4] % 2, at[2], at[3] / 2, at[4] / 2}];
+  });
+  EXPECT_EQ(decoded_part(plan, world().rank(), z, Element::float32), part_of(want, plan.part(world().rank())));
+}
+
+TEST(Decoder, AnErrorOnOneRankReachesAll) {
+  TiledDecodeOptions const options{{1, 2, 2}, 0.5, 0, 1, 1};
+  Volume const z({1, 3, 1, 6, 6});
+  auto const fails_on_last_rank = [](Volume const& tile) {
+    if (world().rank() == world().size() - 1) throw InputError("this tile is bad");
+    return tile;
+  };
+  TiledDecode<float> plan(world(), z.shape, options, std::make_shared<HostDecoder<float>>(3, fails_on_last_rank));
+  EXPECT_THAT(refusal([&] { decoded_part(plan, world().rank(), z, Element::bfloat16); }),
+              HasSubstr("this tile is bad"));
+  EXPECT_THAT(refusal([&] { TiledDecode<float>(world(), z.shape, options, std::make_shared<PixelShuffle>(0, 1)); }),
+              HasSubstr("0 channels"));
+}
+
+}  // namespace
+}  // namespace shardops::test

@@ -1,0 +1,100 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "shardops/ops/tiled/shelves.hpp"
+#include "tiled/plain.hpp"
+
+namespace shardops::test {
+namespace {
+
+using tiled::Schedule;
+using tiled::Tiling;
+
+Tiling tiling_of(Shape const& z, TiledDecodeOptions const& options) { return {z, options, 3, Element::float32}; }
+
+/// By trying every cut.
+Index least_greatest_load(std::vector<Index> const& loads, int ranks) {
+  std::vector<Index> best(loads.size() + 1, std::numeric_limits<Index>::max());
+  best[0] = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    for (std::size_t end = loads.size(); end > 0; --end) {
+      Index own = 0;
+      for (std::size_t begin = end; begin-- > 0;) {
+        own += loads[begin];
+        best[end] = std::min(best[end], std::max(best[begin], own));
+      }
+    }
+  }
+  return best.back();
+}
+
+TEST(Schedule, BalancesTilesBySizeAndItsPartsCoverTheVideoOnce) {
+  Random random(30);
+  for (int trial = 0; trial < 60; ++trial) {
+    Job const job = random_job(random, Element::float32);
+    Tiling const tiling = tiling_of(job.z, job.options);
+    int const ranks = static_cast<int>(random.integer(1, 12));
+    Schedule const schedule(tiling, ranks);
+    std::vector<Index> loads;
+    std::vector<Box> boxes;
+    Index greatest = 0;
+    for (int rank = 0; rank < ranks; ++rank) {
+      Range const own = schedule.tiles_of(rank);
+      EXPECT_EQ(own.empty(), rank >= tiling.tiles());
+      Index load = 0;
+      for (Index number = own.begin; number < own.end; ++number) {
+        EXPECT_EQ(schedule.owner(number), rank);
+        load += loads.emplace_back(volume(tiling.latents_of(schedule.place(number))));
+      }
+      greatest = std::max(greatest, load);
+      EXPECT_LE(schedule.cores(own).size(), 5U);
+      for (Box const& box : schedule.cores(own)) {
+        EXPECT_EQ(intersect(box, whole(tiling.video)), box);
+        for (Box const& other : boxes) EXPECT_EQ(volume(intersect(box, other)), 0);
+        boxes.push_back(box);
+      }
+    }
+    EXPECT_EQ(volume(boxes), volume(tiling.video));
+    EXPECT_EQ(greatest, least_greatest_load(loads, ranks));
+  }
+}
+
+TEST(Schedule, OnlyTheOverlapTravels) {
+  TiledDecodeOptions options{{2, 8, 8}, 0.25, 0, 8, 4};
+  options.blend = TileBlend::seamless;
+  Schedule const schedule(tiling_of({1, 16, 2, 20, 26}, options), 2);
+  EXPECT_EQ(schedule.tiles_of(0).size(), 6);
+  // The 16 columns that three tiles of 64 rows share with their neighbours.
+  EXPECT_EQ(tiled::stitch_cost(schedule, 0).sent_bytes, 3 * 8 * (3 * 64) * 16 * sizeof(float));
+  EXPECT_EQ(tiled::stitch_cost(schedule, 1).sent_bytes, 0);
+}
+
+TEST(Schedule, ARankKeepsNoMoreStripsOfALongerLatent) {
+  for (TileBlend const blend : {TileBlend::reference, TileBlend::seamless}) {
+    TiledDecodeOptions options{{4, 32, 32}, 0.25, 0.25, 8, 4};
+    options.blend = blend;
+    auto const kept = [&](Index frames) {
+      return tiled::Shelves({tiling_of({1, 16, frames, 90, 90}, options), 4}, 2).size();
+    };
+    EXPECT_EQ(kept(60), kept(60000));
+  }
+}
+
+TEST(Schedule, NeedsNoListOfTiles) {
+  Schedule const schedule(tiling_of({1, 4, 100000, 100000, 100000}, {{2, 2, 2}, 0.5, 0.5, 1, 1}), 4096);
+  Index const average = schedule.load({0, schedule.tiling().tiles()}) / 4096;
+  for (int rank = 0; rank < 4096; ++rank) EXPECT_LE(schedule.load(schedule.tiles_of(rank)), average + 8);
+}
+
+TEST(Schedule, RefusesThousandsOfTilesAtOneSample) {
+  TiledDecodeOptions options{{1, 100, 100}, 0.99, 0, 1, 1};
+  EXPECT_THAT(refusal([&] {
+                Schedule(tiling_of({1, 1, 1, 300, 300}, options), 2);
+              }),
+              testing::HasSubstr("spatial_overlap = 0.99 makes 10000 tiles meet"));
+}
+
+}  // namespace
+}  // namespace shardops::test
