@@ -3,10 +3,12 @@
 namespace shardops::run {
 
 // Each is defined in adapters/.
+Adapter conv3d_adapter();
 Adapter knn_adapter();
 
 std::vector<Adapter> const& adapters() {
   static std::vector<Adapter> const table{
+      conv3d_adapter(),
       knn_adapter(),
       //
   };

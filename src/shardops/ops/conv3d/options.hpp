@@ -13,7 +13,7 @@ enum class Conv3dAlgorithm {
   /// Whichever should be faster for the shape.
   automatic,
   direct,
-  /// Needs a 3 x 3 x 3 kernel with stride and dilation 1. The `team` kernels compute directly all the same.
+  /// Needs a 3 x 3 x 3 kernel with stride and dilation 1.
   winograd,
 };
 
@@ -28,6 +28,9 @@ struct Conv3dOptions {
   bool causal = false;
   Conv3dAlgorithm algorithm = Conv3dAlgorithm::automatic;
   Kernel kernel = Kernel::automatic;
+  /// The work is cut into pieces whose buffers fit in these bytes, as far as the smallest piece does. The plan's own
+  /// form of the weights does not count.
+  Index workspace_limit = 512'000'000;
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

@@ -1,0 +1,209 @@
+#include "shardops/ops/conv3d/conv3d.hpp"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "conv3d/plain.hpp"
+#include "shardops/ops/conv3d/schedule.hpp"
+
+namespace shardops::test {
+namespace {
+
+using testing::HasSubstr;
+using Partition = Conv3dPartition;
+
+constexpr Partition partitions[] = {Partition::input_channels,
+                                    Partition::input_channels_scattered,
+                                    Partition::output_channels,
+                                    Partition::frames,
+                                    Partition::rows,
+                                    Partition::columns};
+
+Index split_size(Convolution const& problem, Partition partition) {
+  int const axis = conv3d::split_axis(partition);
+  return axis >= 0 ? problem.x_shape[2 + axis] : problem.weight_shape[partition == Partition::output_channels ? 0 : 1];
+}
+
+/// A rank's operands, as a convolution's.
+Convolution shard_of(Convolution const& problem, Partition partition, Range own, bool only_own_groups) {
+  Index const groups = problem.options.groups;
+  Shape grouped = problem.x_shape;
+  grouped[1] /= groups;
+  grouped.insert(grouped.begin() + 1, groups);
+  Box x = whole(grouped);
+  Box weight = whole(problem.weight_shape);
+  if (conv3d::splits_input_channels(partition)) {
+    x[2] = weight[1] = own;
+  } else if (partition == Partition::output_channels) {
+    weight[0] = own;
+    Index const in_group = problem.weight_shape[0] / groups;
+    if (only_own_groups) x[1] = own.empty() ? Range{} : Range{own.begin / in_group, ceil_div(own.end, in_group)};
+  } else {
+    x[3 + conv3d::split_axis(partition)] = own;
+  }
+  return {{x[0].size(), x[1].size() * x[2].size(), x[3].size(), x[4].size(), x[5].size()},
+          extents(weight),
+          problem.options,
+          slice(problem.x, grouped, x),
+          slice(problem.weight, problem.weight_shape, weight),
+          problem.bias.empty() ? problem.bias : slice(problem.bias, {problem.weight_shape[0]}, {weight[0]})};
+}
+
+/// Holds the result against the plain loop, and the traffic and the memory against their predictions.
+template <class T>
+void check(Comm const& comm, Convolution const& unrounded, Partition partition, Random& random) {
+  Convolution problem = rounded<T>(unrounded);
+  auto const shards = random.parts(split_size(problem, partition), comm.size());
+  Convolution shard = shard_of(problem, partition, shards[comm.rank()], random.chance());
+  Tensor<T, 5> const x(shard.x_shape, shard.x);
+  Tensor<T, 5> const weight(shard.weight_shape, shard.weight);
+  Tensor<Real<T>, 1> const bias({static_cast<Index>(shard.bias.size())}, shard.bias);
+  std::vector<double> const want = problem.y();
+  for (Kernel const kernel : kernels()) {
+    problem.options.kernel = kernel;
+    SCOPED_TRACE(problem.describe() + " partition " + std::to_string(static_cast<int>(partition)));
+    Index const held = buffer_usage().live_bytes;
+    Conv3d<T> plan(comm, partition, shard.x_shape, weight.view(), bias.view(), problem.options);
+    Index const workspace = buffer_usage().live_bytes - held;
+    Box const box = plan.output_box();
+    Tensor<Real<T>, 5> const y(extents(box));
+    Index const sent = comm.sent_bytes();
+    Index const allocations = buffer_usage().allocations;
+    plan.run(Space(), x.view(), y.view());
+    EXPECT_EQ(buffer_usage().allocations, allocations);
+
+    // The tolerance is a share of the whole result, of which a rank may have a single small value.
+    std::vector<double> got = want;
+    std::vector<double> indices(want.size());
+    std::iota(indices.begin(), indices.end(), 0.0);
+    indices = slice(indices, problem.y_shape(), box);
+    std::vector<double> const values = y.values();
+    for (std::size_t i = 0; i < values.size(); ++i) got[static_cast<std::size_t>(indices[i])] = values[i];
+    EXPECT_TRUE(close(got, want, tolerance<T>));
+    Index covered = volume(box);
+    comm.sum(&covered, 1);
+    EXPECT_EQ(covered, volume(problem.y_shape()) * (partition == Partition::input_channels ? comm.size() : 1));
+
+    auto const geometry = conv3d::geometry_of(problem.x_shape, problem.weight_shape, problem.options);
+    Cost const cost = conv3d::Schedule(geometry, partition, shards, element_of<T>(), problem.options).cost(comm.rank());
+    EXPECT_EQ(comm.sent_bytes() - sent, cost.sent_bytes);
+    EXPECT_EQ(workspace, cost.workspace_bytes);
+  }
+}
+
+template <class T>
+void check_random(Comm const& comm, std::uint64_t seed, int count) {
+  Random random(seed);
+  for (int i = 0; i < count; ++i) {
+    Convolution problem = random_convolution(random);
+    // A small limit cuts the work into many slabs and blocks.
+    if (random.chance(0.4)) problem.options.workspace_limit = volume(problem.y_shape()) * random.integer(4, 60);
+    check<T>(comm, problem, partitions[i % 6], random);
+  }
+}
+
+TEST(Conv3d, RandomConfigurationsInFloat32) { check_random<float>(world(), 100 + world().size(), 180); }
+TEST(Conv3d, RandomConfigurationsInFloat64) { check_random<double>(world(), 200 + world().size(), 60); }
+TEST(Conv3d, RandomConfigurationsInBfloat16) { check_random<bfloat16>(world(), 300 + world().size(), 60); }
+
+TEST(Conv3d, RunsOnPartsOfTheWorld) {
+  int const half = world().rank() % 2;
+  check_random<float>(world().split(half, -world().rank()), 400 + half, 12);
+}
+
+TEST(Conv3d, WhatIsNotFiniteReachesOnlyItsStencil) {
+  Random random(5);
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  for (Partition const partition : partitions) {
+    Conv3dOptions options;
+    options.padding = {1, 0, 1};
+    options.groups = 2;
+    options.padding_mode = random.chance() ? Conv3dPadding::zeros : Conv3dPadding::replicate;
+    Convolution problem = convolution({1, 6, 7, 11, 13}, {4, 3, 3, 3, 3}, options);
+    for (double const value : {std::nan(""), infinity, -infinity}) problem.x[random.integer(0, 6005)] = value;
+    for (Conv3dAlgorithm const algorithm : {Conv3dAlgorithm::direct, Conv3dAlgorithm::winograd}) {
+      problem.options.algorithm = algorithm;
+      check<float>(world(), problem, partition, random);
+    }
+  }
+}
+
+TEST(Conv3d, HalosMayBeDeeperThanAllOtherShards) {
+  Random random(6);
+  Conv3dOptions options;
+  options.padding = {9, 9, 9};
+  options.dilation = {4, 4, 4};
+  for (Partition const partition : {Partition::frames, Partition::rows, Partition::columns}) {
+    check<float>(world(), convolution({1, 2, 6, 6, 6}, {2, 2, 5, 5, 5}, options), partition, random);
+  }
+}
+
+TEST(Conv3d, AnEmptyBatchGivesAnEmptyResult) {
+  Random random(7);
+  for (Partition const partition : partitions)
+    check<float>(world(), convolution({0, 4, 5, 5, 5}, {3, 4, 3, 3, 3}), partition, random);
+}
+
+TEST(Conv3d, AMovedPlanRunsAgainOnNewInputWithoutTheCallersWeights) {
+  Convolution problem =
+      rounded<float>(convolution({1, 2 * Index{world().size()}, 4, 6, 6}, {3, 2 * Index{world().size()}, 3, 3, 3}));
+  Range const own{2 * world().rank(), 2 * world().rank() + 2};
+  Convolution shard = shard_of(problem, Partition::input_channels, own, false);
+  Conv3d<float> first(world(), Partition::input_channels, shard.x_shape,
+                      Tensor<float, 5>(shard.weight_shape, shard.weight).view(),
+                      Tensor<float, 1>({3}, shard.bias).view());
+  Conv3d<float> plan = std::move(first);
+  Tensor<float, 5> const y(problem.y_shape());
+  for (int run = 0; run < 2; ++run) {
+    std::reverse(problem.x.begin(), problem.x.end());
+    shard = shard_of(problem, Partition::input_channels, own, false);
+    plan.run(Space(), Tensor<float, 5>(shard.x_shape, shard.x).view(), y.view());
+    EXPECT_TRUE(close(y.values(), problem.y(), tolerance<float>));
+  }
+}
+
+/// What every rank is told when the last one passes these, and the others a sound shard.
+std::string refusal_of(Partition partition, Shape x, Shape weight, Index biases, Conv3dOptions options = {}) {
+  if (world().rank() + 1 < world().size()) {
+    x = {1, 2, 5, 5, 5};
+    weight = {3, 2, 3, 3, 3};
+    biases = 3;
+    options = {};
+  }
+  return refusal([&] {
+    Conv3d<float> const plan(world(), partition, x, Tensor<float, 5>(weight).view(), Tensor<float, 1>({biases}).view(),
+                             options);
+  });
+}
+
+TEST(Conv3d, OneRanksMistakeIsRefusedOnAll) {
+  Shape const x{1, 2, 5, 5, 5};
+  Shape const weight{3, 2, 3, 3, 3};
+  EXPECT_EQ(refusal_of(Partition::frames, x, weight, 3), "no error");
+  EXPECT_THAT(refusal_of(Partition::frames, x, weight, 4), HasSubstr("bias has the shape [4]"));
+  EXPECT_THAT(refusal_of(Partition::frames, {2, 5, 5, 5}, weight, 3), HasSubstr("[B, C, T, H, W]"));
+  EXPECT_THAT(refusal_of(Partition::input_channels, {1, 3, 5, 5, 5}, weight, 3), HasSubstr("x has 3 channels"));
+  EXPECT_THAT(refusal_of(Partition::output_channels, {1, 3, 5, 5, 5}, weight, 3), HasSubstr("x has 3 channels"));
+  if (world().size() == 1) return;
+  Conv3dOptions strided;
+  strided.stride = {1, 2, 1};
+  EXPECT_THAT(refusal_of(Partition::frames, x, weight, 3, strided), HasSubstr("stride"));
+  EXPECT_THAT(refusal_of(Partition::frames, {1, 2, 5, 6, 5}, weight, 3), HasSubstr("x"));
+  EXPECT_THAT(refusal_of(Partition::frames, x, weight, 0), HasSubstr("bias"));
+  EXPECT_THAT(refusal_of(Partition::input_channels, x, {3, 2, 3, 3, 1}, 3), HasSubstr("weight"));
+}
+
+TEST(Conv3d, AWrongViewOnOneRankIsRefusedOnAll) {
+  Shape const shape{1, 2, 5, 5, 5};
+  Conv3d<float> plan(world(), Partition::input_channels, shape, Tensor<float, 5>({3, 2, 3, 3, 3}).view(), {});
+  Tensor<float, 5> const x(shape);
+  Tensor<float, 5> const y({1, 3, 3, 3, world().rank() == 0 ? 4 : 3});
+  EXPECT_THAT(refusal([&] { plan.run(Space(), x.view(), y.view()); }), HasSubstr("y has the shape [1, 3, 3, 3, 4]"));
+}
+
+}  // namespace
+}  // namespace shardops::test

@@ -1,0 +1,42 @@
+#pragma once
+
+// A convolution in float64 by the plainest loop, and random ones to try.
+
+#include <string>
+#include <vector>
+
+#include "shardops/ops/conv3d/options.hpp"
+#include "support/testing.hpp"
+
+namespace shardops::test {
+
+struct Convolution {
+  Shape x_shape;
+  Shape weight_shape;
+  Conv3dOptions options;
+  std::vector<double> x;
+  std::vector<double> weight;
+  /// May be empty.
+  std::vector<double> bias;
+
+  void fill(Random& random, bool with_bias = true);
+  Shape y_shape() const;
+  std::vector<double> y() const;
+  std::string describe() const;
+};
+
+Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options = {});
+
+/// Small, and with every option drawn. Half suit Winograd.
+Convolution random_convolution(Random& random);
+
+/// With its operands as type T holds them.
+template <class T>
+Convolution rounded(Convolution problem) {
+  problem.x = rounded_to<T>(problem.x);
+  problem.weight = rounded_to<T>(problem.weight);
+  problem.bias = rounded_to<Real<T>>(problem.bias);
+  return problem;
+}
+
+}  // namespace shardops::test
