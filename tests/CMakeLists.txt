@@ -23,6 +23,16 @@ else()
   shardops_set_flags(nccl_double)
 endif()
 
+# For tests that run the program itself. They need no Kokkos, and take their main from GTest::gmock_main.
+add_library(test_program STATIC support/program.cpp)
+target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_program PUBLIC shardops_core GTest::gmock fmt::fmt)
+target_compile_definitions(
+  test_program PRIVATE SHARDOPS_PROGRAM="$<TARGET_FILE:shardops_program>" SHARDOPS_MPIEXEC="${MPIEXEC_EXECUTABLE}"
+  SHARDOPS_MPIEXEC_RANKS_FLAG="${MPIEXEC_NUMPROC_FLAG}" SHARDOPS_MPIEXEC_FLAGS="$<JOIN:${MPIEXEC_PREFLAGS}, >")
+add_dependencies(test_program shardops_program)
+shardops_set_flags(test_program)
+
 # Builds the folder's sources as bin/test_NAME, or takes SOURCES. Tests are many and short, so they compile at -O1.
 function(shardops_test_program name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})

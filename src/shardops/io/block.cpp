@@ -83,12 +83,20 @@ class BlockReader {
       Index const bytes = std::max(volume(block.chunk) * stored_bytes_, shares_chunks ? shared_cache_bytes : 0);
       checked(H5Pset_chunk_cache(access, cache_slots, bytes, H5D_CHUNK_CACHE_W0_DEFAULT));
     }
-    checked(H5Pset_efile_prefix(access, "${ORIGIN}"));
     dataset_ = open_dataset(file_, block.dataset, access);
     type_ = block.encoding.memory_type(dataset_);
-    if (shape_of_dataset(dataset_) != block.shape || static_cast<Index>(H5Tget_size(type_)) != stored_bytes_) {
+    if (shape_of_dataset(dataset_) != block.shape || !block.encoding.describes(dataset_)) {
       throw InputError(address_of(block.file, block.dataset) + " has changed since the job began: run it again");
     }
+    Handle const creation(H5Dget_create_plist(dataset_));
+    fill_value_.assign(H5Pget_layout(creation) == H5D_VIRTUAL ? stored_bytes_ : 0, std::byte{0});
+    if (!fill_value_.empty()) H5Pget_fill_value(creation, type_, fill_value_.data());
+  }
+
+  void read_stored(Box const& box, std::byte* stored) const {
+    // Where a virtual dataset's sources overlap, HDF5 forgets to fill the gaps.
+    if (!fill_value_.empty()) checked(H5Dfill(fill_value_.data(), type_, stored, type_, make_space({volume(box)})));
+    read_box(dataset_, box, type_, stored);
   }
 
   void read_piece(Block const& block, Window const& piece) {
@@ -96,10 +104,10 @@ class BlockReader {
     bool const in_place = piece.is_row_major();
     std::byte* const values = in_place ? piece.first : room_in(values_, count * size_of(piece.element));
     if (block.encoding.is_plain(piece.element)) {
-      read_box(dataset_, piece.box, type_, values);
+      read_stored(piece.box, values);
     } else {
       std::byte* const stored = room_in(stored_, count * stored_bytes_);
-      read_box(dataset_, piece.box, type_, stored);
+      read_stored(piece.box, stored);
       if (auto const misfit = decode(block.encoding, stored, count, piece.element, values))
         refuse(*misfit, block, piece);
     }
@@ -112,6 +120,8 @@ class BlockReader {
   Handle dataset_;
   Handle type_;
   Index stored_bytes_ = 0;
+  /// Of a virtual dataset, and else empty.
+  std::vector<std::byte> fill_value_;
   std::vector<std::byte> stored_;
   std::vector<std::byte> values_;
 };

@@ -23,6 +23,15 @@ Handle native_type(Number number) {
   return Handle(H5Tcopy(H5T_NATIVE_LDOUBLE));
 }
 
+std::string encoded_type(hid_t dataset) {
+  Handle const type(H5Dget_type(dataset));
+  std::size_t size = 0;
+  checked(H5Tencode(type, nullptr, &size));
+  std::string bytes(size, '\0');
+  checked(H5Tencode(type, bytes.data(), &size));
+  return bytes;
+}
+
 bool is_swapped(hid_t type) {
   H5T_order_t const order = H5Tget_order(type);
   return order != H5T_ORDER_NONE && order != H5Tget_order(H5T_NATIVE_INT);
@@ -128,6 +137,8 @@ bool Encoding::is_plain(Element element) const {
   return number == same && packing.missing.empty();
 }
 
+bool Encoding::describes(hid_t dataset) const { return encoded_type(dataset) == type; }
+
 Handle Encoding::memory_type(hid_t dataset) const {
   return widened ? native_type(number) : Handle(H5Dget_type(dataset));
 }
@@ -136,6 +147,7 @@ Encoding encoding_of(hid_t dataset, bool as_bfloat16, std::string const& address
   refuse_matlab_stand_ins(dataset, address);
   Encoding encoding = encoding_of_type(Handle(H5Dget_type(dataset)), as_bfloat16, address);
   encoding.packing = packing_of(dataset, address);
+  encoding.type = encoded_type(dataset);
   apply_unsigned_mark(dataset, encoding);
   return encoding;
 }

@@ -41,10 +41,14 @@ struct Encoding {
   /// wrong in its rounding.
   bool widened = false;
   Packing packing;
+  /// The stored type, as H5Tencode gives it.
+  std::string type{};
 
   Index bytes() const;
   /// Whether the stored bytes are already the values.
   bool is_plain(Element element) const;
+  /// Whether the dataset still has the type that this was made from.
+  bool describes(hid_t dataset) const;
   /// The type to give H5Dread.
   Handle memory_type(hid_t dataset) const;
 };

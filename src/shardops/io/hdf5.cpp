@@ -13,8 +13,9 @@ namespace {
 /// told to leave exit alone, it never shuts down. Every file is closed by its owner.
 bool start_library() noexcept {
   setenv("HDF5_USE_FILE_LOCKING", "FALSE", 1);
-  // Open MPI's shared file pointers, which HDF5 never uses, leave files and semaphores behind when a job is killed.
-  setenv("OMPI_MCA_sharedfp", "^sm,lockedfile,individual", 0);
+  setenv("HDF5_EXTFILE_PREFIX", "${ORIGIN}", 1);
+  // Open MPI's other kinds of shared file pointer, which HDF5 never uses, leave files beside the output after a kill.
+  setenv("OMPI_MCA_sharedfp", "sm", 0);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   register_lzf_filter();

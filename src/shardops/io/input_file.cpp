@@ -92,6 +92,7 @@ std::string absence_of(hid_t file, std::string const& name) {
   }
   if (link.type == H5L_TYPE_SOFT) return fmt::format("has a link at {} that leads to no dataset", name);
   Handle const object(H5Oopen(file, name.c_str(), H5P_DEFAULT));
+  if (H5Iget_type(object) == H5I_DATASET) throw RunError("its dataset does not open");
   return fmt::format("has a {} at {}, not a dataset", H5Iget_type(object) == H5I_GROUP ? "group" : "type", name);
 }
 

@@ -76,7 +76,10 @@ void write_provenance(hid_t file, Provenance const& provenance, int ranks) {
 }
 
 Handle create_group(hid_t file, std::string const& name) {
-  return Handle(H5Gcreate2(file, name.c_str(), H5P_DEFAULT, creation_properties(H5P_GROUP_CREATE), H5P_DEFAULT));
+  Handle const creation = creation_properties(H5P_GROUP_CREATE);
+  // This brings the newer kind of header, whose attributes may pass 64 KiB, as `seconds` can.
+  checked(H5Pset_attr_creation_order(creation, H5P_CRT_ORDER_TRACKED));
+  return Handle(H5Gcreate2(file, name.c_str(), H5P_DEFAULT, creation, H5P_DEFAULT));
 }
 
 void write_attributes(hid_t group, SavedStep const& step) {

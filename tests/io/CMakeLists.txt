@@ -1,0 +1,8 @@
+shardops_test_program(input SOURCES files.cpp arrangement_test.cpp compare_test.cpp formats_test.cpp random_test.cpp
+                      LIBRARIES test_support test_program HDF5::HDF5)
+shardops_add_test(io.input COMMAND $<TARGET_FILE:test_input>)
+
+shardops_test_program(output SOURCES files.cpp output_test.cpp LIBRARIES test_support test_program HDF5::HDF5)
+foreach(ranks 1 2 3 5)
+  shardops_add_test(io.output.${ranks} RANKS ${ranks} COMMAND $<TARGET_FILE:test_output>)
+endforeach()

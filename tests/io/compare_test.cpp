@@ -1,0 +1,58 @@
+#include "shardops/io/compare.hpp"
+
+#include <cmath>
+
+#include "io/files.hpp"
+#include "shardops/core/error.hpp"
+
+namespace shardops::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+std::vector<std::string> differences(Values const& a, Values const& b, io::Tolerance const& tolerance = {},
+                                     hid_t type = H5T_NATIVE_DOUBLE) {
+  Scratch const folder;
+  save(folder / "a.h5", "x", {static_cast<Index>(a.size())}, a, type);
+  save(folder / "b.h5", "x", {static_cast<Index>(b.size())}, b, type);
+  return io::compare_files(folder / "a.h5", folder / "b.h5", tolerance).differences;
+}
+
+TEST(Compare, AppliesBothTolerances) {
+  EXPECT_THAT(differences({100.005, 0.009}, {100, 0}), IsEmpty());
+  EXPECT_THAT(differences({100, 0.011}, {100, 0}), ElementsAre(mentions({"/x", "1 of 2", "[1]", "0.011"})));
+  EXPECT_THAT(differences({100.005, 0.009}, {100, 0}, {1e-4, 0}), ElementsAre(mentions({"[1]"})));
+  EXPECT_THAT(differences({1.4}, {1}, {0, 0.5}), IsEmpty());
+}
+
+TEST(Compare, WantsWhatIsNotFiniteInTheSamePlaces) {
+  EXPECT_THAT(differences({NAN, INFINITY, 1}, {NAN, INFINITY, 1}), IsEmpty());
+  EXPECT_THAT(differences({NAN, 1, 1, INFINITY, 5}, {1, NAN, INFINITY, -INFINITY, 1}),
+              ElementsAre(mentions({"5 of 5"})));
+}
+
+TEST(Compare, WantsEqualIntegersAndShapes) {
+  EXPECT_THAT(differences({1e9}, {1e9 + 1}, {}, H5T_NATIVE_INT64), ElementsAre(mentions({"1000000001"})));
+  EXPECT_THAT(differences({1, 2}, {1}), ElementsAre(mentions({"shape", "[2]", "[1]"})));
+  EXPECT_THAT(differences({}, {}), IsEmpty());
+}
+
+TEST(Compare, FindsMissingDatasetsAndChangedText) {
+  Scratch const folder;
+  Handle const text(H5Tcopy(H5T_C_S1));
+  H5Tset_size(text, H5T_VARIABLE);
+  for (char const* const name : {"a.h5", "b.h5"}) {
+    save(folder / name, std::string("only_") + name[0], {}, {1});
+    io::write_box(save(folder / name, "text", {}, {}, text), {}, text, static_cast<void const*>(&name));
+  }
+  io::Comparison const comparison = io::compare_files(folder / "a.h5", folder / "b.h5", {});
+  EXPECT_EQ(comparison.datasets, 3);
+  EXPECT_THAT(comparison.differences,
+              ElementsAre(mentions({"/only_a", "b.h5"}), mentions({"/only_b", "a.h5"}), mentions({"/text"})));
+  EXPECT_THAT(io::compare_files(folder / "a.h5", folder / "a.h5", {}).differences, IsEmpty());
+  EXPECT_THROW(io::compare_files(folder / "a.h5", folder / "c.h5", {}), InputError);
+}
+
+}  // namespace
+}  // namespace shardops::test
