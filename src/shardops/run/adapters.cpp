@@ -3,11 +3,13 @@
 namespace shardops::run {
 
 // Each is defined in adapters/.
+Adapter siglip_adapter();
 Adapter conv3d_adapter();
 Adapter knn_adapter();
 
 std::vector<Adapter> const& adapters() {
   static std::vector<Adapter> const table{
+      siglip_adapter(),
       conv3d_adapter(),
       knn_adapter(),
       //

@@ -1,0 +1,72 @@
+#pragma once
+
+// Which text rows are where, and when. Half of each rank's text travels up the ring of ranks and half travels down, so
+// that both directions of every link are busy. A shard too large for the buffers goes round in several laps.
+
+#include <array>
+#include <vector>
+
+#include "shardops/core/index.hpp"
+
+namespace shardops::siglip {
+
+/// What a rank adds to its own number to get the next one, in each of the two directions.
+constexpr std::array<int, 2> directions{1, -1};
+
+/// The rows of a shard that travel in direction number `way`.
+Range half_of(Index rows, int way);
+
+/// The most rows of one direction in one lap, when `most_rows` are cut into parts of at most `limit`.
+Index parcel_rows(Index most_rows, Index limit);
+
+/// Text rows of one rank that travel together.
+struct Parcel {
+  /// In the owner's shard.
+  Range rows;
+  /// Where they lie in a buffer, which has the two directions' parcels end to end.
+  Index offset = 0;
+};
+using Parcels = std::array<Parcel, 2>;
+
+inline Index total_rows(Parcels const& parcels) { return parcels[1].offset + parcels[1].rows.size(); }
+
+/// The ring as one rank sees it. At each visit it holds two parcels, one from either side.
+class Ring {
+ public:
+  /// `rows` has every rank's count, and a parcel has at most `parcel_limit`.
+  Ring(std::vector<Index> rows, int rank, Index parcel_limit);
+
+  Index visits() const { return laps_ * (ranks() - 1); }
+  /// Whether the parcels of this visit come straight from their owners.
+  bool starts_lap(Index visit) const { return hops(visit) == 1; }
+  /// Whether their next stop is their owners.
+  bool ends_lap(Index visit) const { return hops(visit) == ranks() - 1; }
+
+  int next(int way) const { return away(directions[way]); }
+  int previous(int way) const { return away(-directions[way]); }
+
+  Parcels guests(Index visit) const { return parcels(visit, hops(visit)); }
+  /// This rank's own rows that travel in the lap of this visit.
+  Parcels own(Index visit) const { return parcels(visit, 0); }
+
+ private:
+  Index ranks() const { return static_cast<Index>(rows_.size()); }
+  Index hops(Index visit) const { return visit % (ranks() - 1) + 1; }
+  int away(Index steps) const { return static_cast<int>((rank_ + steps + ranks()) % ranks()); }
+  Parcels parcels(Index visit, Index hops) const;
+
+  std::vector<Index> rows_;
+  int rank_;
+  Index laps_ = 0;
+};
+
+/// The rows that a rank sends in one run.
+struct RowsSent {
+  Index text = 0;
+  Index gradient = 0;
+};
+
+/// For `all_rows` split evenly.
+RowsSent rows_sent(Index all_rows, int ranks, int rank);
+
+}  // namespace shardops::siglip

@@ -1,1 +1,0 @@
-shardops_suite(rows RANKS 1)

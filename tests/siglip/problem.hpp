@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "shardops/ops/siglip/siglip_loss.hpp"
+#include "support/testing.hpp"
+
+namespace shardops::test {
+
+/// A whole job, which every rank knows.
+struct Problem {
+  Index features = 0;
+  std::vector<double> image;
+  std::vector<double> text;
+  double scale = 1;
+  double bias = 0;
+  SiglipLossOptions options;
+  std::vector<Range> shards;
+
+  Index rows() const { return shards.back().end; }
+};
+
+/// What one rank gets.
+struct Answer {
+  SiglipLossResult result;
+  std::vector<double> grad_image;
+  std::vector<double> grad_text;
+};
+
+/// Rows of about unit length, each text like its image, cut at random among `ranks`.
+Problem random_problem(Random& random, Index rows, Index features, int ranks);
+
+/// By plain loops in float64.
+Answer plain_answer(Problem const& problem, int rank);
+
+/// Runs one plan `runs` times.
+template <class T>
+Answer solve(Comm const& comm, Problem const& problem, int runs = 1);
+
+/// Rounds the inputs to T, and holds the library against the plain loops.
+template <class T>
+void expect_right(Comm const& comm, Problem problem, double bound = tolerance<T>);
+
+}  // namespace shardops::test
