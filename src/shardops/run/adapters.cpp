@@ -6,12 +6,14 @@ namespace shardops::run {
 Adapter siglip_adapter();
 Adapter conv3d_adapter();
 Adapter knn_adapter();
+Adapter tiled_adapter();
 
 std::vector<Adapter> const& adapters() {
   static std::vector<Adapter> const table{
       siglip_adapter(),
       conv3d_adapter(),
       knn_adapter(),
+      tiled_adapter(),
       //
   };
   return table;
