@@ -6,6 +6,7 @@ namespace shardops::run {
 Adapter siglip_adapter();
 Adapter conv3d_adapter();
 Adapter knn_adapter();
+Adapter disco_adapter();
 Adapter tiled_adapter();
 
 std::vector<Adapter> const& adapters() {
@@ -13,6 +14,7 @@ std::vector<Adapter> const& adapters() {
       siglip_adapter(),
       conv3d_adapter(),
       knn_adapter(),
+      disco_adapter(),
       tiled_adapter(),
       //
   };

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "shardops/comm/comm.hpp"
+#include "shardops/exec/space.hpp"
+#include "shardops/ops/disco/options.hpp"
+
+namespace shardops {
+
+/// A ready-made psi, or rather this rank's part of it. The ranks of a polar communicator hold psi between them,
+/// divided in any way, and every polar communicator holds the same psi. Entries may come in any order; repeats add.
+template <class T>
+struct DiscoPsi {
+  /// [3, entries]: the rows k, t and h * W + w. In a transposed layer they are k, h and t * W' + w.
+  In<Index, 2> indices;
+  /// [entries]
+  In<Real<T>, 1> values;
+  /// The input latitude h counts from this rank's first, not from the north pole.
+  bool local_latitudes = false;
+};
+
+/// The shapes of this rank's parts of x [B, C, H, W] and y [B, O, H', W'].
+struct DiscoShards {
+  std::array<Index, 4> x{};
+  std::array<Index, 4> y{};
+};
+
+/// The discrete-continuous convolution on the sphere, for T = float, double or bfloat16.
+///
+/// Latitudes, north first, are split over `polar` and longitudes over `azimuth`, in the order of their ranks. Parts may
+/// have any size, 0 included, and y need not be split like x. The ranks of one azimuth communicator have the same
+/// latitudes, and those of one polar communicator the same longitudes. Ranks exchange only what their filters reach.
+template <class T>
+class DiscoConv {
+ public:
+  using Psi = std::variant<DiscoFilter, DiscoPsi<T>>;
+
+  /// Collective over both communicators. weight [O, C / groups, K] and bias [O], which may be empty, are the same on
+  /// every rank. They and psi are copied. Throws InputError on every rank.
+  DiscoConv(Comm const& polar, Comm const& azimuth, DiscoShards const& shards, Psi const& psi, In<T, 3> weight,
+            In<Real<T>, 1> bias, DiscoConvOptions const& options = {});
+  /// The same, for ranks that hold whole circles of latitude.
+  DiscoConv(Comm const& polar, DiscoShards const& shards, Psi const& psi, In<T, 3> weight, In<Real<T>, 1> bias,
+            DiscoConvOptions const& options = {});
+  DiscoConv(DiscoConv&& other) noexcept;
+  DiscoConv& operator=(DiscoConv&& other) noexcept;
+  ~DiscoConv();
+
+  /// Collective. x and y have the shapes given to the constructor, and do not overlap.
+  void run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y);
+
+  /// What runs: "filters_first simd gemm", for one.
+  std::string algorithm() const;
+
+ private:
+  struct Plan;
+  std::unique_ptr<Plan> plan_;
+};
+
+extern template class DiscoConv<float>;
+extern template class DiscoConv<double>;
+extern template class DiscoConv<bfloat16>;
+
+}  // namespace shardops

@@ -1,0 +1,313 @@
+#include "shardops/ops/disco/host_stage.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+
+#include "shardops/exec/buffer.hpp"
+#include "shardops/exec/host_gemm.hpp"
+#include "shardops/exec/panels.hpp"
+#include "shardops/ops/disco/host_program.hpp"
+
+namespace shardops::disco {
+namespace {
+
+/// Moves one member of all programs into a buffer, and says where each program's part begins.
+template <class R, class V>
+Buffer<V> join(char const* label, std::vector<RowProgram<R>>& programs, std::vector<V> RowProgram<R>::*member,
+               std::vector<V const*>& starts) {
+  Index size = 0;
+  for (auto const& program : programs) size += static_cast<Index>((program.*member).size());
+  Buffer<V> buffer(label, size);
+  V* next = buffer.data();
+  for (auto& program : programs) {
+    starts.push_back(next);
+    next = std::uninitialized_copy((program.*member).begin(), (program.*member).end(), next);
+    std::vector<V>().swap(program.*member);
+  }
+  return buffer;
+}
+
+template <class R, class V>
+Buffer<R> widened(char const* label, std::vector<V> const& values) {
+  Buffer<R> buffer(label, static_cast<Index>(values.size()));
+  std::copy(values.begin(), values.end(), buffer.data());
+  return buffer;
+}
+
+/// Cuts rows into about `count` bands of equal work.
+std::vector<Range> bands_of(std::vector<double> const& work, Index count) {
+  double const share = std::accumulate(work.begin(), work.end(), 0.0) / static_cast<double>(count);
+  std::vector<Range> bands;
+  double done = 0;
+  Index first = 0;
+  for (Index row = 0, rows = static_cast<Index>(work.size()); row < rows; ++row) {
+    done += work[row];
+    if (row + 1 < rows && done + work[row + 1] / 2 < share * static_cast<double>(bands.size() + 1)) continue;
+    bands.push_back({first, row + 1});
+    first = row + 1;
+  }
+  return bands;
+}
+
+}  // namespace
+
+template <class T>
+struct HostStage<T>::Tables {
+  using R = Real<T>;
+
+  explicit Tables(Ingredients<T> const& given)
+      : job(given.job),
+        sizes(job),
+        reach(given.psi.reach),
+        arcs(given.arcs),
+        weight(widened<R>("shardops::disco::weight", given.weight)),
+        bias(widened<R>("shardops::disco::bias", given.bias)),
+        programs(map_rows(job.patch.out_rows, [&](Index t) { return compile_row<R>(job, sizes, given.psi.taps(t)); })),
+        steps(join("shardops::disco::steps", programs, &RowProgram<R>::steps, row_steps)),
+        offsets(join("shardops::disco::offsets", programs, &RowProgram<R>::offsets, row_offsets)),
+        factors(join("shardops::disco::psi", programs, &RowProgram<R>::factors, row_factors)),
+        memory("shardops::disco::lines", sizes.workers * sizes.per_worker()),
+        slot_rows(sizes.workers, std::vector<Index>(sizes.slots)),
+        bands(balanced_bands()) {
+    // The kernels overrun into it, and leftover denormals would slow them.
+    host_for("shardops::disco::clear", sizes.workers, [&](Index worker, int /*thread*/) {
+      std::fill_n(memory.data() + worker * sizes.per_worker(), sizes.per_worker(), R{0});
+    });
+  }
+
+  /// Enough tasks to keep all workers busy to the end, and none of more than a fraction of a second.
+  std::vector<Range> balanced_bands() const {
+    Problem const& problem = job.problem;
+    Index const channels = job.schedule.pass.channels.size();
+    Index const filtered = job.schedule.weights_first() ? problem.group_outputs() : channels;
+    auto const mixing = static_cast<double>(channels * problem.group_outputs() * problem.filters * problem.out_step());
+    std::vector<double> work;
+    for (auto const& program : programs) work.push_back(program.work * static_cast<double>(filtered) + mixing);
+    double const total = std::accumulate(work.begin(), work.end(), 0.0) * static_cast<double>(job.positions());
+    Index const for_balance = sizes.workers == 1 ? 1 : ceil_div(8 * sizes.workers, job.schedule.pass.slabs.size());
+    return bands_of(work, greater(for_balance, static_cast<Index>(total / 1e10)));
+  }
+
+  Job job;
+  HostSizes sizes;
+  Reach reach;
+  std::vector<std::vector<Run>> arcs;
+  Buffer<R> weight;
+  Buffer<R> bias;
+  /// Their steps, offsets and factors have moved to the buffers below.
+  std::vector<RowProgram<R>> programs;
+  std::vector<Step const*> row_steps;
+  std::vector<Index const*> row_offsets;
+  std::vector<R const*> row_factors;
+  Buffer<Step> steps;
+  Buffer<Index> offsets;
+  Buffer<R> factors;
+  Buffer<R> memory;
+  /// For each worker, the input row in each slot of its ring.
+  std::vector<std::vector<Index>> slot_rows;
+  std::vector<Range> bands;
+  /// Whether the BLAS is fastest on products small enough for it to skip packing.
+  bool small_products = panel_columns<R>(1) > 0;
+};
+
+/// One thread's memory, and the slab that it is working on. Output rows count from the rank's first.
+template <class T>
+class HostStage<T>::Worker {
+  using R = Real<T>;
+
+ public:
+  Worker(Tables& tables, Index worker, Pass const& pass, Planes<T> const& planes, R* y)
+      : tables_(tables),
+        problem_(tables.job.problem),
+        sizes_(tables.sizes),
+        pass_(pass),
+        planes_(planes),
+        y_(y),
+        slot_rows_(tables.slot_rows[worker]),
+        ring_(tables.memory.data() + worker * sizes_.per_worker()),
+        factor_(ring_ + sizes_.ring),
+        sums_(factor_ + sizes_.factor),
+        positions_(problem_.positions(tables.job.patch.out_columns)) {}
+
+  void run(Index slab, Range band) {
+    bool const weights_first = tables_.job.schedule.weights_first();
+    Range const all = weights_first ? Range{0, problem_.group_outputs()} : pass_.channels;
+    for_each_piece(all, sizes_.ring_channels, [&](Range channels) {
+      if (slab != slab_ || channels != ring_channels_) std::fill(slot_rows_.begin(), slot_rows_.end(), -1);
+      slab_ = slab;
+      ring_channels_ = channels;
+      for (Index row = band.begin; row < band.end; ++row) {
+        for (Index const h : tables_.programs[row].rows) {
+          if (std::exchange(slot_rows_[h % sizes_.slots], h) == h) continue;
+          weights_first ? mix_into_ring(h) : copy_into_ring(h);
+        }
+        weights_first ? filter_mixtures(row) : filter_and_mix(row);
+        heartbeat();
+      }
+    });
+  }
+
+ private:
+  R* slot(Index h) const { return ring_ + h % sizes_.slots * sizes_.slot_stride; }
+  Index first_output() const { return slab_ % problem_.groups * problem_.group_outputs(); }
+
+  /// Writes row h of a channel as in_step() lines, which take its columns in turn.
+  void load_lines(Index h, Index channel, R* lines) const {
+    Index const plane = (slab_ - pass_.slabs.begin) * pass_.channels.size() + channel - pass_.channels.begin;
+    Index const step = problem_.in_step();
+    for (Run const& run : tables_.arcs[h - tables_.reach.rows.begin]) {
+      T const* const from = planes_.source(run, plane);
+      Index const first = sizes_.pad * step - tables_.reach.of(h) + run.to.offset;
+      if (step == 1) {
+        std::copy_n(from, run.count, lines + first);
+        continue;
+      }
+      for (Index start = 0; start < lesser(step, run.count); ++start) {
+        R* to = lines + (first + start) % step * sizes_.line + (first + start) / step;
+        for (Index i = start; i < run.count; i += step) *to++ = from[i];
+      }
+    }
+  }
+
+  void copy_into_ring(Index h) const {
+    for (Index i = 0; i < ring_channels_.size(); ++i) {
+      load_lines(h, ring_channels_.begin + i, slot(h) + i * sizes_.channel_stride);
+    }
+  }
+
+  void mix_into_ring(Index h) const {
+    Index const filters = problem_.filters;
+    Index const stride = problem_.in_step() * sizes_.line;
+    Index const reach = ceil_div(tables_.reach.of(h), problem_.in_step());
+    Range const used{(sizes_.pad - reach) / 16 * 16, sizes_.pad + positions_.size() + reach};
+    Matrix<R const> const weight(tables_.weight.data(), problem_.outputs * filters, problem_.group_channels());
+    Range const mixtures{(first_output() + ring_channels_.begin) * filters,
+                         (first_output() + ring_channels_.end) * filters};
+    for_each_piece(pass_.channels, sizes_.mix_channels, [&](Range channels) {
+      for (Index i = 0; i < channels.size(); ++i) load_lines(h, channels.begin + i, factor_ + i * stride);
+      for (Index first = used.begin; first < stride; first += sizes_.line) {
+        multiply(weight.block(mixtures, channels), {factor_ + first, channels.size(), used.size(), stride},
+                 {slot(h) + first, mixtures.size(), used.size(), stride}, channels.begin > pass_.channels.begin);
+      }
+    });
+  }
+
+  void multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const {
+    if (sizes_.thin) return simd::thin_product(a, b, c, accumulate);
+    Index const most_columns = tables_.small_products ? panel_width<R> : c.columns;
+    Index const most_rows = tables_.small_products ? 2 * panel_strip_rows : c.rows;
+    for_each_piece({0, c.columns}, most_columns, [&](Range columns) {
+      for_each_piece({0, c.rows}, most_rows, [&](Range rows) {
+        host_gemm<R>({a.block(rows), Factor::plain, b.block({0, b.rows}, columns), Factor::plain,
+                      c.block(rows, columns), 1, accumulate ? R{1} : R{0}});
+      });
+    });
+  }
+
+  void execute(Index row, Index list, R const* ring, R* out) const {
+    std::vector<Index> const& ends = tables_.programs[row].list_ends;
+    for (Index i = list == 0 ? 0 : ends[list - 1]; i < ends[list]; ++i) {
+      Step const& step = tables_.row_steps[row][i];
+      if (step.wrap == 0) {
+        simd::sum_lines(step.sums, tables_.row_offsets[row] + step.first_offset,
+                        tables_.row_factors[row] + step.first_factor, step.reads_sums ? out : ring, out);
+        continue;
+      }
+      for (int j = 0; j < step.sums.lines; ++j) {
+        R* const line = out + step.sums.targets[j];
+        std::copy_n(line, step.wrap, line + step.sums.columns);
+        std::copy_n(line + step.sums.columns - step.wrap, step.wrap, line - step.wrap);
+      }
+    }
+  }
+
+  void filter_and_mix(Index row) const {
+    Index const filters = problem_.filters;
+    Index const outputs = problem_.group_outputs();
+    Index const line = sizes_.out_line;
+    Matrix<R const> const weight(tables_.weight.data(), problem_.outputs, problem_.group_channels() * filters);
+    for (Index phase = 0; phase < problem_.out_step(); ++phase) {
+      for_each_piece(ring_channels_, sizes_.mix_channels, [&](Range channels) {
+        for (Index c = channels.begin; c < channels.end; ++c) {
+          execute(row, phase, ring_ + (c - ring_channels_.begin) * sizes_.channel_stride,
+                  factor_ + (c - channels.begin) * filters * line);
+        }
+        multiply(weight.block({first_output(), first_output() + outputs},
+                              {channels.begin * filters, channels.end * filters}),
+                 {factor_, channels.size() * filters, positions_.size(), line},
+                 {sums_ + phase * line, outputs, positions_.size(), problem_.out_step() * line},
+                 channels.begin > ring_channels_.begin);
+      });
+    }
+    for (Index o = 0; o < outputs; ++o)
+      store(row, o, sums_ + o * problem_.out_step() * line, ring_channels_.begin == 0);
+  }
+
+  void filter_mixtures(Index row) const {
+    for (Index i = 0; i < ring_channels_.size(); ++i) {
+      std::fill_n(sums_, problem_.out_step() * sizes_.out_line, R{0});
+      execute(row, 0, ring_ + i * sizes_.channel_stride, sums_);
+      store(row, ring_channels_.begin + i, sums_, pass_.channels.begin == 0);
+    }
+  }
+
+  /// Adds out_step() lines, interleaved, to a row of the slab's output o; the first to come, to the bias.
+  void store(Index row, Index o, R const* lines, bool first) const {
+    Patch const& patch = tables_.job.patch;
+    Index const width = patch.out_columns.size();
+    Index const step = problem_.out_step();
+    R* const to = y_ + ((slab_ * problem_.group_outputs() + o) * patch.out_rows.size() + row) * width;
+    R const bias = tables_.bias.data()[first_output() + o];
+    if (step == 1 && first) {
+      for (Index i = 0; i < width; ++i) to[i] = bias + lines[i];
+    } else if (step == 1) {
+      for (Index i = 0; i < width; ++i) to[i] += lines[i];
+    }
+    for (Index start = 0; step > 1 && start < lesser(step, width); ++start) {
+      Index const column = patch.out_columns.begin + start;
+      R const* from = lines + column % step * sizes_.out_line + column / step - positions_.begin;
+      for (Index i = start; i < width; i += step) to[i] = (first ? bias : to[i]) + *from++;
+    }
+  }
+
+  Tables const& tables_;
+  Problem const& problem_;
+  HostSizes const& sizes_;
+  Pass const& pass_;
+  Planes<T> const& planes_;
+  R* y_;
+  std::vector<Index>& slot_rows_;
+  R* ring_;
+  R* factor_;
+  R* sums_;
+  Range positions_;
+  Index slab_ = -1;
+  Range ring_channels_;
+};
+
+template <class T>
+HostStage<T>::HostStage(Ingredients<T> const& ingredients) : tables_(std::make_unique<Tables>(ingredients)) {}
+
+template <class T>
+HostStage<T>::~HostStage() = default;
+
+template <class T>
+void HostStage<T>::run(Pass const& pass, Planes<T> const& planes, Real<T>* y, Progress& progress) {
+  auto const bands = static_cast<Index>(tables_->bands.size());
+  std::atomic<Index> next{0};
+  host_for("shardops::disco::rows", tables_->sizes.workers, [&](Index index, int /*thread*/) {
+    Worker worker(*tables_, index, pass, planes, y);
+    for (Index task = next++; task < pass.slabs.size() * bands; task = next++) {
+      Range const band = tables_->bands[task % bands];
+      worker.run(pass.slabs.begin + task / bands, band);
+      progress.advance(pass.channels.size() * band.size());
+    }
+  });
+}
+
+template class HostStage<float>;
+template class HostStage<double>;
+template class HostStage<bfloat16>;
+
+}  // namespace shardops::disco

@@ -1,0 +1,215 @@
+#include "disco/layer.hpp"
+
+#include <cmath>
+
+#include "shardops/ops/disco/built_psi.hpp"
+
+namespace shardops::test {
+namespace {
+
+using disco::Problem;
+
+PsiEntry entry_of(Problem const& p, Index k, Index t, Index h, Index w, double value) {
+  Index const width = p.fine_width();
+  return {k, p.transpose ? h : t, (p.transpose ? t : h) * width + disco::floor_mod(w, width), value};
+}
+
+void add_patch(Random& random, Problem const& p, Index t, Index h, std::vector<PsiEntry>& psi) {
+  Index const half = random.integer(0, lesser<Index>(p.fine_width() / 2, 9));
+  for (Index k = 0; k < p.filters; ++k) {
+    for (Index w = 0; w <= half; ++w) {
+      double const value = random.real(-1, 1);
+      psi.push_back(entry_of(p, k, t, h, w, value));
+      psi.push_back(entry_of(p, k, t, h, -w, k % 3 == 0 ? value : k % 3 == 1 ? -value : random.real(-1, 1)));
+    }
+  }
+}
+
+int random_divisor(Random& random, int number) {
+  auto divisor = static_cast<int>(random.integer(1, number));
+  while (number % divisor != 0) --divisor;
+  return divisor;
+}
+
+template <class T>
+std::pair<Tensor<Index, 2>, Tensor<Real<T>, 1>> own_psi(Layer const& layer, Placement const& placement) {
+  Problem const& p = layer.problem;
+  Range const rows = placement.split.rows[placement.polar.rank()];
+  std::vector<double> indices[3];
+  std::vector<double> values;
+  for (std::size_t i = 0; i < layer.psi.size(); ++i) {
+    PsiEntry entry = layer.psi[i];
+    if (placement.local_psi) {
+      if (!rows.contains(p.transpose ? entry.centre : entry.point / p.width)) continue;
+      (p.transpose ? entry.centre : entry.point) -= rows.begin * (p.transpose ? 1 : p.width);
+    } else if (static_cast<int>(i) % placement.polar.size() != placement.polar.rank()) {
+      continue;
+    }
+    indices[0].push_back(static_cast<double>(entry.k));
+    indices[1].push_back(static_cast<double>(entry.centre));
+    indices[2].push_back(static_cast<double>(entry.point));
+    values.push_back(entry.value);
+  }
+  for (int row = 1; row < 3; ++row) indices[0].insert(indices[0].end(), indices[row].begin(), indices[row].end());
+  auto const count = static_cast<Index>(values.size());
+  return {{{3, count}, indices[0]}, {{count}, values}};
+}
+
+}  // namespace
+
+Problem random_problem(Random& random) {
+  bool const thick = random.chance(0.15);
+  Problem p;
+  p.batch = thick ? 1 : random.integer(1, 4);
+  p.groups = random.integer(1, thick ? 2 : 3);
+  p.channels = p.groups * (thick ? random.integer(16, 19) : random.integer(1, 3));
+  p.outputs = p.groups * (thick ? random.integer(16, 19) : random.integer(1, 7));
+  p.filters = random.integer(1, 11);
+  p.height = random.integer(2, thick ? 4 : 9);
+  p.out_height = random.integer(2, thick ? 4 : 9);
+  p.transpose = random.chance(0.4);
+  bool const wide = p.batch * p.channels < 4;
+  p.width = p.out_width = random.integer(1, wide ? 150 : 12);
+  (p.transpose ? p.out_width : p.width) *= random.chance() ? 1 : random.integer(2, 3);
+  return p;
+}
+
+DiscoFilter random_filter(Random& random) {
+  DiscoFilter filter{{random.integer(1, 3), random.integer(1, 3)}, static_cast<DiscoBasis>(random.integer(0, 4)),
+                     static_cast<DiscoNorm>(random.integer(0, 5)), static_cast<DiscoGrid>(random.integer(0, 3)),
+                     static_cast<DiscoGrid>(random.integer(0, 3)), std::nullopt};
+  if (random.chance(0.8)) filter.theta_cutoff = random.real(0.1, random.chance(0.2) ? 3.3 : 1);
+  return filter;
+}
+
+Layer random_layer(Random& random, Problem const& problem) {
+  Layer layer{problem, std::nullopt, {}, {}, {}, {}};
+  layer.x = rounded_to<bfloat16>(random.normal(volume(layer.x_shape())));
+  layer.weight = rounded_to<bfloat16>(random.normal(problem.outputs * problem.group_channels() * problem.filters));
+  if (random.chance(0.7)) layer.bias = rounded_to<bfloat16>(random.normal(problem.outputs));
+  return layer;
+}
+
+Layer random_layer(Random& random, Problem problem, DiscoFilter const& filter) {
+  problem.filters = filter_count(filter);
+  Layer layer = random_layer(random, problem);
+  layer.filter = filter;
+  disco::PsiBuilder const builder(problem, filter, disco::Discs(problem, filter), {0, problem.out_height});
+  std::vector<double> const means = builder.mean_shares();
+  for (Index t = 0; t < problem.out_height; ++t) {
+    for (auto const& tap : builder.taps(t, means))
+      layer.psi.push_back(entry_of(problem, tap.k, t, tap.h, tap.w, tap.value));
+  }
+  return layer;
+}
+
+std::vector<PsiEntry> random_psi(Random& random, Problem const& p) {
+  std::vector<PsiEntry> psi;
+  if (random.chance()) {
+    for (Index t = 0; t < p.out_height; ++t) {
+      for (Index i = random.integer(0, 3); i > 0; --i) add_patch(random, p, t, random.integer(0, p.height - 1), psi);
+    }
+    return psi;
+  }
+  for (Index i = random.chance(0.1) ? 0 : random.integer(1, 4 * p.filters * p.out_height); i > 0; --i) {
+    psi.push_back(entry_of(p, random.integer(0, p.filters - 1), random.integer(0, p.out_height - 1),
+                           random.integer(0, p.height - 1), random.integer(0, p.fine_width() - 1), random.real(-1, 1)));
+    if (random.chance(0.1)) psi.push_back(psi[random.integer(0, static_cast<Index>(psi.size()) - 1)]);
+  }
+  return psi;
+}
+
+std::vector<double> plain_result(Layer const& layer) {
+  Problem const& p = layer.problem;
+  Index const width = p.fine_width();
+  Index const step = width / p.period();
+  Index const plane = p.out_height * p.out_width;
+  std::vector<double> u(p.batch * p.channels * p.filters * plane);
+  for (PsiEntry const& entry : layer.psi) {
+    for (Index bc = 0; bc < p.batch * p.channels; ++bc) {
+      for (Index position = 0; position < p.period(); ++position) {
+        Index const fine = entry.point / width * width + (entry.point + position * step) % width;
+        Index const coarse = entry.centre * p.period() + position;
+        u[(bc * p.filters + entry.k) * plane + (p.transpose ? fine : coarse)] +=
+            entry.value * layer.x[bc * p.height * p.width + (p.transpose ? coarse : fine)];
+      }
+    }
+  }
+  Index const terms = p.group_channels() * p.filters;
+  std::vector<double> y(volume(layer.y_shape()));
+  for (Index i = 0; i < static_cast<Index>(y.size()); ++i) {
+    Index const o = i / plane % p.outputs;
+    Index const slab = i / plane / p.group_outputs();
+    y[i] = layer.bias.empty() ? 0 : layer.bias[o];
+    for (Index j = 0; j < terms; ++j) y[i] += layer.weight[o * terms + j] * u[(slab * terms + j) * plane + i % plane];
+  }
+  return y;
+}
+
+Placement::Placement(Problem const& whole, int azimuth_ranks)
+    : problem(whole),
+      polar(world().split(world().rank() % azimuth_ranks, world().rank())),
+      azimuth(world().split(world().rank() / azimuth_ranks, world().rank())),
+      split(disco::even_split(problem, polar.size(), azimuth.size())) {}
+
+Placement::Placement(Problem const& whole, Random& random) : Placement(whole, random_divisor(random, world().size())) {
+  split = {random.parts(problem.height, polar.size()), random.parts(problem.out_height, polar.size()),
+           random.parts(problem.width, azimuth.size()), random.parts(problem.out_width, azimuth.size())};
+  local_psi = random.chance();
+}
+
+Box Placement::x_box() const {
+  return {{0, problem.batch}, {0, problem.channels}, split.rows[polar.rank()], split.columns[azimuth.rank()]};
+}
+
+Box Placement::y_box() const {
+  return {{0, problem.batch}, {0, problem.outputs}, split.out_rows[polar.rank()], split.out_columns[azimuth.rank()]};
+}
+
+template <class T>
+Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options) {
+  Problem const& p = layer.problem;
+  options.groups = p.groups;
+  options.transpose = p.transpose;
+  Shape const x_shape = extents(placement.x_box());
+  Shape const y_shape = extents(placement.y_box());
+  Tensor<T, 4> const x(x_shape, slice(layer.x, layer.x_shape(), placement.x_box()));
+  Tensor<Real<T>, 4> const y(y_shape);
+  Tensor<T, 3> const weight({p.outputs, p.group_channels(), p.filters}, layer.weight);
+  Tensor<Real<T>, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
+  auto const [indices, values] = own_psi<T>(layer, placement);
+  typename DiscoConv<T>::Psi psi = DiscoPsi<T>{indices.view(), values.view(), placement.local_psi};
+  if (layer.filter) psi = *layer.filter;
+  DiscoShards shards;
+  std::copy(x_shape.begin(), x_shape.end(), shards.x.begin());
+  std::copy(y_shape.begin(), y_shape.end(), shards.y.begin());
+
+  Index const bytes_before = buffer_usage().live_bytes;
+  reset_buffer_peak();
+  DiscoConv<T> plan(placement.polar, placement.azimuth, shards, psi, weight.view(), bias.view(), options);
+  BufferUsage const planned = buffer_usage();
+  // A run on other data first: nothing of it may be left over.
+  plan.run(Space(), Tensor<T, 4>(x_shape, std::vector<double>(volume(x_shape), NAN)).view(), y.view());
+  Index const allocations = buffer_usage().allocations;
+  Index const sent_before = world().sent_bytes();
+  plan.run(Space(), x.view(), y.view());
+  EXPECT_EQ(buffer_usage().allocations, allocations);
+  return {y.values(), plan.algorithm(), planned.peak_bytes - bytes_before, world().sent_bytes() - sent_before};
+}
+
+template Outcome run_layer<float>(Layer const&, Placement const&, DiscoConvOptions);
+template Outcome run_layer<double>(Layer const&, Placement const&, DiscoConvOptions);
+template Outcome run_layer<bfloat16>(Layer const&, Placement const&, DiscoConvOptions);
+
+std::vector<DiscoConvOptions> every_path() {
+  std::vector<DiscoConvOptions> paths;
+  for (Kernel const kernel : kernels()) {
+    for (auto const algorithm : {DiscoAlgorithm::filters_first, DiscoAlgorithm::weights_first}) {
+      paths.emplace_back().kernel = kernel;
+      paths.back().algorithm = algorithm;
+    }
+  }
+  return paths;
+}
+
+}  // namespace shardops::test

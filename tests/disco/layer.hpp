@@ -1,0 +1,81 @@
+#pragma once
+
+// A whole layer in float64, its result by the plain sums, and the same from the library.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardops/ops/disco/disco_conv.hpp"
+#include "shardops/ops/disco/problem.hpp"
+#include "support/testing.hpp"
+
+namespace shardops::test {
+
+/// As a user gives it: (k, t, h * W + w), or in a transposed layer (k, h, t * W' + w).
+struct PsiEntry {
+  Index k;
+  Index centre;
+  Index point;
+  double value;
+};
+
+struct Layer {
+  disco::Problem problem;
+  /// If it is set, the library builds psi itself.
+  std::optional<DiscoFilter> filter;
+  std::vector<PsiEntry> psi;
+  std::vector<double> x;
+  std::vector<double> weight;
+  std::vector<double> bias;
+
+  Shape x_shape() const { return {problem.batch, problem.channels, problem.height, problem.width}; }
+  Shape y_shape() const { return {problem.batch, problem.outputs, problem.out_height, problem.out_width}; }
+};
+
+/// Small sizes: some groups are thick enough for a GEMM, and some circles longer than a tile of vectors.
+disco::Problem random_problem(Random& random);
+DiscoFilter random_filter(Random& random);
+/// With random x, weight and bias, which bfloat16 holds exactly, and no psi yet.
+Layer random_layer(Random& random, disco::Problem const& problem);
+/// The problem's K is replaced by the filter's.
+Layer random_layer(Random& random, disco::Problem problem, DiscoFilter const& filter);
+/// Scattered entries with repeats, or patches that the filters share, even, odd or neither.
+std::vector<PsiEntry> random_psi(Random& random, disco::Problem const& problem);
+
+std::vector<double> plain_result(Layer const& layer);
+
+/// The world as a grid of ranks, and its parts of a layer.
+struct Placement {
+  /// The parts are even.
+  Placement(disco::Problem const& problem, int azimuth_ranks);
+  /// A random grid, with uneven and empty parts.
+  Placement(disco::Problem const& problem, Random& random);
+
+  Box x_box() const;
+  Box y_box() const;
+
+  disco::Problem problem;
+  Comm polar;
+  Comm azimuth;
+  disco::Split split;
+  /// Each polar rank gives the entries of its own input rows, as counted from its first.
+  bool local_psi = false;
+};
+
+struct Outcome {
+  /// This rank's part.
+  std::vector<double> y;
+  std::string algorithm;
+  Index workspace_bytes = 0;
+  Index sent_bytes = 0;
+};
+
+/// The options' groups and transpose come from the layer.
+template <class T>
+Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options = {});
+
+/// Each kernel with each algorithm.
+std::vector<DiscoConvOptions> every_path();
+
+}  // namespace shardops::test

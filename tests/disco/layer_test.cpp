@@ -1,0 +1,192 @@
+#include "disco/layer.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <set>
+
+#include "shardops/ops/disco/model.hpp"
+
+namespace shardops::test {
+namespace {
+
+using disco::Problem;
+
+template <class T>
+std::string expect_plain(Layer const& layer, std::vector<double> const& want, Placement const& placement,
+                         DiscoConvOptions const& path) {
+  bool const rounds_again =
+      std::is_same_v<T, bfloat16> && path.kernel == Kernel::team && path.algorithm == DiscoAlgorithm::filters_first;
+  Outcome const got = run_layer<T>(layer, placement, path);
+  // The bound is on the whole of y, and a rank's few values may be small by chance.
+  std::vector<double> all_got = got.y;
+  std::vector<double> all_want = slice(want, layer.y_shape(), placement.y_box());
+  all_got.insert(all_got.end(), want.begin(), want.end());
+  all_want.insert(all_want.end(), want.begin(), want.end());
+  EXPECT_TRUE(close(all_got, all_want, (rounds_again ? 1e-2 : tolerance<T>) / 2)) << got.algorithm;
+  return got.algorithm;
+}
+
+/// Every path, with the types in turn, and now and then with so little memory that it takes many passes.
+std::set<std::string> expect_plain_on_every_path(Layer const& layer, Random& random) {
+  std::vector<double> const want = plain_result(layer);
+  std::set<std::string> algorithms;
+  Placement const placement(layer.problem, random);
+  for (DiscoConvOptions path : every_path()) {
+    if (random.chance(0.4)) path.workspace_bytes = Index{1} << random.integer(8, 17);
+    auto const check = std::array{expect_plain<float>, expect_plain<double>, expect_plain<bfloat16>};
+    algorithms.insert(check[random.integer(0, 2)](layer, want, placement, path));
+  }
+  return algorithms;
+}
+
+Problem same_grids(Index channels, Index outputs, Index height, Index width) {
+  return {1, channels, outputs, 1, 0, height, width, height, width, false};
+}
+
+DiscoFilter harmonic(double cutoff) {
+  DiscoFilter filter;
+  filter.kernel_shape = {3, 3};
+  filter.basis = DiscoBasis::harmonic;
+  filter.theta_cutoff = cutoff;
+  return filter;
+}
+
+TEST(Disco, AGivenPsiMatchesThePlainSums) {
+  std::set<std::string> algorithms;
+  for (int seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    Layer layer = random_layer(random, random_problem(random));
+    layer.psi = random_psi(random, layer.problem);
+    algorithms.merge(expect_plain_on_every_path(layer, random));
+  }
+  EXPECT_EQ(algorithms.size(), runs_on_host() ? 6U : 2U) << "a path was never taken";
+}
+
+TEST(Disco, ABuiltPsiMatchesThePlainSums) {
+  for (int seed = 100; seed < 125; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    Problem const problem = random_problem(random);
+    expect_plain_on_every_path(random_layer(random, problem, random_filter(random)), random);
+  }
+}
+
+TEST(Disco, ANaNOrInfinityReachesItsStencilAlone) {
+  for (int seed = 200; seed < 212; ++seed) {
+    SCOPED_TRACE(seed);
+    Random random(seed);
+    Problem problem = same_grids(2, 2, 17, 36);
+    problem.transpose = seed % 4 == 3;
+    if (seed % 4 >= 2) (problem.transpose ? problem.width : problem.out_width) = 18;
+    DiscoFilter filter = random_filter(random);
+    filter.theta_cutoff = 0.45;
+    Layer layer = random_layer(random, problem, filter);
+    if (seed % 3 == 0) {
+      layer.filter.reset();
+      layer.psi = random_psi(random, layer.problem);
+    }
+    // Near a pole, on the seam and anywhere.
+    layer.x[problem.width + 5] = NAN;
+    layer.x[9 * problem.width] = NAN;
+    layer.x[random.integer(0, static_cast<Index>(layer.x.size()) - 1)] = INFINITY;
+    expect_plain_on_every_path(layer, random);
+  }
+}
+
+TEST(Disco, ManyChannelsAndLongSumsStayAccurate) {
+  Random random(1);
+  expect_plain_on_every_path(random_layer(random, same_grids(150, 18, 2, 5), harmonic(1)), random);
+  // Thousands of equal terms, whose rounding errors all lean one way.
+  Layer layer = random_layer(random, {1, 1, 1, 1, 1, 40, 300, 1, 2, false});
+  std::fill(layer.x.begin(), layer.x.end(), 1);
+  for (Index point = 0; point < Index{40} * 300; ++point) layer.psi.push_back({0, 0, point, 0.1});
+  Placement const placement(layer.problem, 1);
+  for (auto const& path : every_path()) expect_plain<float>(layer, plain_result(layer), placement, path);
+}
+
+TEST(Disco, AShiftInLongitudeCommutes) {
+  Random random(2);
+  Problem problem = same_grids(2, 3, 13, 24);
+  problem.out_width = 12;
+  Layer const layer = random_layer(random, problem, harmonic(0.6));
+  Layer shifted = layer;
+  for (auto row = shifted.x.begin(); row != shifted.x.end(); row += 24) std::rotate(row, row + 10, row + 24);
+  Placement const placement(layer.problem, 1);
+  for (auto const& path : every_path()) {
+    std::vector<double> want = run_layer<double>(layer, placement, path).y;
+    for (auto row = want.begin(); row != want.end(); row += 12) std::rotate(row, row + 5, row + 12);
+    EXPECT_TRUE(close(run_layer<double>(shifted, placement, path).y, want, 1e-13));
+  }
+}
+
+TEST(Disco, NodalHatsKeepAConstant) {
+  Random random(3);
+  for (int grid = 0; grid < 4; ++grid) {
+    DiscoFilter filter;
+    filter.kernel_shape = {3, 4};
+    filter.grid_in = filter.grid_out = static_cast<DiscoGrid>(grid);
+    filter.theta_cutoff = 0.9;
+    Layer layer = random_layer(random, same_grids(1, 5, 16, 32), filter);
+    std::fill(layer.x.begin(), layer.x.end(), 2.5);
+    layer.bias.clear();
+    // Output o is filter o alone.
+    for (std::size_t i = 0; i < layer.weight.size(); ++i) layer.weight[i] = i % 6 == 0 ? 1 : 0;
+    std::vector<double> const y = run_layer<double>(layer, Placement(layer.problem, random)).y;
+    EXPECT_TRUE(close(y, std::vector<double>(y.size(), 2.5), 1e-13));
+  }
+}
+
+TEST(Disco, TheCostModelMixesFirstWhereOutputsAreFew) {
+  Random random(4);
+  auto const algorithm = [&](Index channels, Index outputs) {
+    Layer const layer = random_layer(random, same_grids(channels, outputs, 9, 16), harmonic(0.8));
+    return run_layer<float>(layer, Placement(layer.problem, 1)).algorithm;
+  };
+  EXPECT_THAT(algorithm(24, 1), testing::StartsWith("weights_first"));
+  EXPECT_THAT(algorithm(1, 12), testing::StartsWith("filters_first"));
+}
+
+TEST(Disco, TrafficAndMemoryAreAsPredicted) {
+  Random random(5);
+  for (int azimuth = 1; azimuth <= world().size(); ++azimuth) {
+    if (world().size() % azimuth != 0) continue;
+    Problem problem = same_grids(8, 4, 25, 48);
+    problem.transpose = azimuth == 2;
+    if (azimuth > 1) (problem.transpose ? problem.width : problem.out_width) = 24;
+    Layer const layer = random_layer(random, problem, harmonic(0.35));
+    Placement const placement(layer.problem, azimuth);
+    for (auto const& path : every_path()) {
+      disco::Prediction const prediction({layer.problem, *layer.filter}, placement.polar.size(), azimuth,
+                                         Element::float32, path);
+      Cost const cost = prediction.cost(placement.polar.rank(), placement.azimuth.rank());
+      Outcome const got = run_layer<float>(layer, placement, path);
+      EXPECT_EQ(cost.sent_bytes, got.sent_bytes) << got.algorithm;
+      EXPECT_FALSE(cost.sent_is_bound);
+      EXPECT_NEAR(cost.workspace_bytes / static_cast<double>(got.workspace_bytes), 1, 0.1) << got.algorithm;
+    }
+  }
+}
+
+TEST(Disco, TrafficIsPredictedForAnyFilterAndBoundedForAGivenPsi) {
+  for (int seed = 300; seed < 315; ++seed) {
+    Random random(seed);
+    Problem const problem = random_problem(random);
+    Layer layer = random_layer(random, problem, random_filter(random));
+    Placement const placement(layer.problem, world().size() % 2 == 0 ? 2 : seed % 2 == 0 ? 1 : world().size());
+    auto const predicted = [&](disco::Outline const& outline) {
+      return disco::Prediction(outline, placement.polar.size(), placement.azimuth.size(), Element::bfloat16, {})
+          .cost(placement.polar.rank(), placement.azimuth.rank())
+          .sent_bytes;
+    };
+    EXPECT_EQ(predicted({layer.problem, *layer.filter}), run_layer<bfloat16>(layer, placement).sent_bytes) << seed;
+    layer.filter.reset();
+    EXPECT_GE(predicted({layer.problem, static_cast<Index>(layer.psi.size())}),
+              run_layer<bfloat16>(layer, placement).sent_bytes)
+        << seed;
+  }
+}
+
+}  // namespace
+}  // namespace shardops::test
