@@ -2,6 +2,9 @@
 
 #include <hwy/cache_control.h>
 
+#include <cstring>
+#include <limits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardops/simd/tiled_rows.cpp"
 #include <hwy/foreach_target.h>
@@ -21,16 +24,37 @@ template <class R>
 constexpr Index lanes = static_cast<Index>(hn::MaxLanes(Tag<R>()));
 static_assert(lanes<float> <= row_padding);
 
-/// Its upper half is the nearest bfloat16.
+/// With a NaN that rounding cannot carry over into a number.
+template <class R>
+HWY_INLINE Vector<R> tamed(Vector<R> value) {
+  return IfThenElse(Eq(value, value), value, Set(Tag<R>(), std::numeric_limits<R>::quiet_NaN()));
+}
+
+/// Its upper half is the bfloat16 nearest to a tamed value.
 HWY_INLINE Vector<std::uint32_t> rounded_bits(Vector<float> value) {
   Tag<std::uint32_t> const u;
   auto const bits = BitCast(u, value);
-  auto const nudge = Add(Set(u, 0x7fff), And(hn::ShiftRight<16>(bits), Set(u, 1)));
-  return IfThenElse(RebindMask(u, Eq(value, value)), Add(bits, nudge), Set(u, 0x7fc00000));
+  return Add(Add(bits, Set(u, 0x7fff)), And(hn::ShiftRight<16>(bits), Set(u, 1)));
 }
 
 HWY_INLINE Vector<float> rounded(Vector<float> value) {
   return BitCast(Tag<float>(), And(rounded_bits(value), Set(Tag<std::uint32_t>(), 0xffff0000)));
+}
+
+/// cross_faded, for tamed values.
+template <class R>
+HWY_INLINE Vector<R> faded(Vector<R> own, Vector<R> previous, Vector<R> rise, Vector<R> fall, bool rounds) {
+  if (!rounds) return MulAdd(own, rise, Mul(previous, fall));
+  if constexpr (std::is_same_v<R, float>) {
+    return Add(rounded(Mul(rounded(own), rise)), rounded(Mul(rounded(previous), fall)));
+  } else {
+    HWY_ALIGN R terms[4][lanes<R>];
+    int count = 0;
+    for (auto const term : {own, previous, rise, fall}) Store(term, Tag<R>(), terms[count++]);
+    for (Index i = 0; i < lanes<R>; ++i)
+      terms[0][i] = cross_faded(terms[0][i], terms[1][i], terms[2][i], terms[3][i], true);
+    return Load(Tag<R>(), terms[0]);
+  }
 }
 
 /// `row[positions[i]]` for each lane, by one load and a shuffle, as gathers are slow. Lanes past a run get any value.
@@ -75,20 +99,9 @@ void cross_fade(R* row, R const* strip, Index count, R const* rise, R const* fal
   Tag<R> const d;
   auto const weights = [=](R const* table, Index i)
                            HWY_ATTR { return by_column ? LoadU(d, table + i) : Set(d, *table); };
-  if (!rounds) {
-    update(row, count, [=](Index i, Vector<R> own) HWY_ATTR {
-      return MulAdd(own, weights(rise, i), Mul(LoadU(d, strip + i), weights(fall, i)));
-    });
-  } else if constexpr (std::is_same_v<R, float>) {
-    update(row, count, [=](Index i, Vector<R> own) HWY_ATTR {
-      return Add(rounded(Mul(rounded(own), weights(rise, i))),
-                 rounded(Mul(rounded(LoadU(d, strip + i)), weights(fall, i))));
-    });
-  } else {
-    for (Index i = 0; i < count; ++i) {
-      row[i] = cross_faded(row[i], strip[i], rise[by_column ? i : 0], fall[by_column ? i : 0], true);
-    }
-  }
+  update(row, count, [=](Index i, Vector<R> own) HWY_ATTR {
+    return faded<R>(tamed<R>(own), tamed<R>(LoadU(d, strip + i)), weights(rise, i), weights(fall, i), rounds);
+  });
 }
 
 template <class R>
@@ -101,97 +114,191 @@ void add_to_mean(R* row, R const* strip, Index count, R scale, R base, R const* 
   });
 }
 
-/// One row of the video as the tiles that `along_t` and `along_h` belong to have it, unblended.
-template <class T, class R>
-void decode_row(TrilinearRows<R> const& job, Taps<R> const& along_t, Taps<R> const& along_h, Index h, R* row) {
-  TrilinearTables<R> const& tables = *job.tables;
-  LatentRows<T> const source(static_cast<T const*>(job.plane), tables, along_t, job.frame, along_h, h);
-  R* HWY_RESTRICT const latent = job.latent;
-  for (Index i = 0, count = tables.latent_width; i < count; ++i) latent[i] = source[i];
-  for (Index run = 0; run < job.run_count; ++run) {
-    enlarge(latent, tables.w.own, job.runs[run].begin, job.runs[run].end, row);
-  }
-}
-
-template <class T, class R>
-void blended_row(TrilinearRows<R> const& job, Index h, R* row) {
-  TrilinearTables<R> const& tables = *job.tables;
-  auto const fade_row = [&](TrilinearAxis<R> const& axis, Index at, Taps<R> const& along_t, Taps<R> const& along_h) {
-    if (!axis.fades(at)) return;
-    TrilinearRows<R> other = job;
-    other.latent += tables.latent_width + row_padding;
-    decode_row<T>(other, along_t, along_h, h, job.strip);
-    cross_fade(row, job.strip, tables.width, axis.rise + at, axis.fall + at, false, tables.rounds);
-  };
-  decode_row<T>(job, tables.t.own, tables.h.own, h, row);
-  fade_row(tables.t, job.frame, tables.t.previous, tables.h.own);
-  fade_row(tables.h, h, tables.t.own, tables.h.previous);
-  for (Index run = 1; run < job.run_count; ++run) {
-    Index const begin = job.runs[run].begin;
-    Index const end = job.runs[run].fade_end;
-    enlarge(job.latent, tables.w.previous, begin, end, job.strip);
-    cross_fade(row + begin, job.strip + begin, end - begin, tables.w.rise + begin, tables.w.fall + begin, true,
-               tables.rounds);
-  }
-}
-
-template <class R>
-void trilinear(TrilinearRows<R> const& job) {
-  for (Index h = job.rows.begin; h < job.rows.end; ++h) {
-    R* const row = job.out + (h - job.rows.begin) * job.tables->width;
-    if constexpr (std::is_same_v<R, float>) {
-      if (job.plane_type == Element::bfloat16) {
-        blended_row<bfloat16>(job, h, row);
-        continue;
-      }
-    }
-    blended_row<R>(job, h, row);
-  }
-}
-
 /// One vector of the video, as 32-bit words.
-template <class Video>
+template <class Video, bool Tame>
 HWY_INLINE Vector<std::uint32_t> packed(float const* values) {
-  auto const first = LoadU(Tag<float>(), values);
   if constexpr (std::is_same_v<Video, float>) {
-    return BitCast(Tag<std::uint32_t>(), first);
+    return BitCast(Tag<std::uint32_t>(), LoadU(Tag<float>(), values));
   } else {
     Tag<hwy::UnsignedFromSize<sizeof(Video)>> const half;
-    auto const second = LoadU(Tag<float>(), values + lanes<float>);
-    return BitCast(Tag<std::uint32_t>(),
-                   ConcatOdd(half, BitCast(half, rounded_bits(second)), BitCast(half, rounded_bits(first))));
+    auto const halves = [=](float const* from) HWY_ATTR {
+      auto const value = LoadU(Tag<float>(), from);
+      return BitCast(half, rounded_bits(Tame ? tamed<float>(value) : value));
+    };
+    return BitCast(Tag<std::uint32_t>(), ConcatOdd(half, halves(values + lanes<float>), halves(values)));
   }
 }
 
 template <class R, class Video>
-void store_to(R const* values, Index count, Video* video, bool past_cache) {
-  Index i = 0;
+HWY_INLINE void store_singly(R const* values, Index count, Video* video) {
+  for (Index i = 0; i < count; ++i) video[i] = static_cast<Video>(values[i]);
+}
+
+/// Stores all but the values after the video's last whole aligned vector, and says how many that were.
+template <bool Tame, class R, class Video>
+HWY_INLINE Index store_most(R const* values, Index count, Video* video, bool past_cache) {
   if constexpr (std::is_same_v<R, float> && sizeof(Video) <= sizeof(float) && lanes < float >> 1) {
-    constexpr Index bytes = lanes<float> * Index{sizeof(float)};
-    constexpr Index step = bytes / Index{sizeof(Video)};
-    for (; i < count && reinterpret_cast<std::uintptr_t>(video + i) % bytes != 0; ++i) video[i] = Video(values[i]);
+    constexpr auto step = static_cast<Index>(lanes<float> * sizeof(float) / sizeof(Video));
+    auto const skew = static_cast<Index>(reinterpret_cast<std::uintptr_t>(video) / sizeof(Video) % step);
+    Index i = lesser(count, (step - skew) % step);
+    store_singly(values, i, video);
     for (; i + step <= count; i += step) {
-      auto* const words = reinterpret_cast<std::uint32_t*>(video + i);
-      if (past_cache) {
-        Stream(packed<Video>(values + i), Tag<std::uint32_t>(), words);
-      } else {
-        Store(packed<Video>(values + i), Tag<std::uint32_t>(), words);
-      }
+      auto const words = packed<Video, Tame>(values + i);
+      auto* const to = reinterpret_cast<std::uint32_t*>(video + i);
+      past_cache ? Stream(words, Tag<std::uint32_t>(), to) : Store(words, Tag<std::uint32_t>(), to);
     }
+    return i;
+  } else {
+    store_singly(values, count, video);
+    return count;
   }
-  for (; i < count; ++i) video[i] = static_cast<Video>(values[i]);
 }
 
 template <class R>
-void store(R const* values, Index count, Element element, void* video, Index first, bool past_cache) {
-  if (element == Element::bfloat16) return store_to(values, count, static_cast<bfloat16*>(video) + first, past_cache);
-  if (element == Element::float32) return store_to(values, count, static_cast<float*>(video) + first, past_cache);
-  store_to(values, count, static_cast<double*>(video) + first, past_cache);
+void store(R const* values, Index count, Element element, void* to, Index first) {
+  visit_real(element, [=](auto type) HWY_ATTR {
+    auto* const video = static_cast<decltype(type)*>(to) + first;
+    Index const done = store_most<true>(values, count, video, false);
+    store_singly(values + done, count - done, video + done);
+  });
+}
+
+/// A row of the video, as the two rows that it lies between.
+template <class R>
+struct Between {
+  HWY_INLINE Vector<R> operator[](Index i) const {
+    auto const first = Load(Tag<R>(), low + i);
+    return MulAdd(Sub(Load(Tag<R>(), high + i), first), Set(Tag<R>(), share), first);
+  }
+
+  R const* low = nullptr;
+  R const* high = nullptr;
+  R share = 0;
+};
+
+/// The tiles that reach a sample: its own, and the one before it along each axis.
+enum Source { own_tile, before_in_t, before_in_h, before_in_w, sources };
+
+/// Rows of z, interpolated to the frame along T and enlarged along W. The last two of each source are kept, as they
+/// serve many rows of the video.
+template <class R>
+class Lines {
+ public:
+  explicit Lines(TrilinearRows<R> const& job)
+      : job_(job), tables_(*job.tables), first_(job.scratch + padded_row(tables_.latent_width)) {
+    for (Index& row : held_) row = -1;
+  }
+
+  /// The first element of scratch that is not in use.
+  R* end() const { return first_ + 2 * sources * padded_row(tables_.width); }
+
+  HWY_INLINE Between<R> between(Source source, Index h) {
+    Taps<R> const& taps = source == before_in_h ? tables_.h.previous : tables_.h.own;
+    return {line(source, taps.low[h]), line(source, taps.high[h]), taps.share[h]};
+  }
+
+ private:
+  HWY_INLINE R const* line(Source source, Index row) {
+    Index const slot = 2 * source + row % 2;
+    R* const kept = first_ + slot * padded_row(tables_.width);
+    if (held_[slot] != row) fill(source, row, kept);
+    held_[slot] = row;
+    return kept;
+  }
+
+  void fill(Source source, Index row, R* line) const {
+    Taps<R> const& along_t = source == before_in_t ? tables_.t.previous : tables_.t.own;
+    job_.plane_type == Element::bfloat16 ? read<bfloat16>(along_t, row) : read<R>(along_t, row);
+    for (ColumnRun const* run = job_.runs; run != job_.runs + job_.run_count; ++run) {
+      if (source == before_in_w) {
+        enlarge(job_.scratch, tables_.w.previous, run->begin, run->fade_end, line);
+      } else {
+        enlarge(job_.scratch, tables_.w.own, run->begin, run->end, line);
+      }
+    }
+  }
+
+  template <class T>
+  HWY_INLINE void read(Taps<R> const& along_t, Index row) const {
+    Index const width = tables_.latent_width;
+    T const* const rows = static_cast<T const*>(job_.plane) + row * width;
+    T const* const low = rows + along_t.low[job_.frame] * tables_.latent_height * width;
+    T const* const high = rows + along_t.high[job_.frame] * tables_.latent_height * width;
+    R const share = along_t.share[job_.frame];
+    R* HWY_RESTRICT const latent = job_.scratch;
+    for (Index i = 0; i < width; ++i) latent[i] = mix<R>(low[i], high[i], share);
+    for (Index i = 0; i < width; i += lanes<R>) Store(tamed<R>(Load(Tag<R>(), latent + i)), Tag<R>(), latent + i);
+  }
+
+  TrilinearRows<R> const& job_;
+  TrilinearTables<R> const& tables_;
+  R* first_;
+  Index held_[2 * sources];
+};
+
+/// One row of the video, not yet rounded. It overwrites up to a vector past its end.
+template <class R>
+HWY_NOINLINE void blend_row(TrilinearRows<R> const& job, Lines<R>& lines, Index h, R* HWY_RESTRICT row) {
+  Tag<R> const d;
+  TrilinearTables<R> const& tables = *job.tables;
+  Index const width = tables.width;
+  bool const rounds = tables.rounds;
+  Between<R> const own = lines.between(own_tile, h);
+  for (Index i = 0; i < width; i += lanes<R>) StoreU(own[i], d, row + i);
+
+  auto const fade_all = [&](Source source, TrilinearAxis<R> const& axis, Index sample) HWY_ATTR {
+    if (!axis.fades(sample)) return;
+    Between<R> const before = lines.between(source, h);
+    auto const rise = Set(d, axis.rise[sample]);
+    auto const fall = Set(d, axis.fall[sample]);
+    for (Index i = 0; i < width; i += lanes<R>)
+      StoreU(faded<R>(LoadU(d, row + i), before[i], rise, fall, rounds), d, row + i);
+  };
+  fade_all(before_in_t, tables.t, job.frame);
+  fade_all(before_in_h, tables.h, h);
+
+  if (job.run_count < 2 || job.runs[1].fade_end == job.runs[1].begin) return;
+  Between<R> const before = lines.between(before_in_w, h);
+  R const* const rises = tables.w.rise;
+  R const* const falls = tables.w.fall;
+  // Whole vectors, each of which may serve several runs.
+  Index i = 0;
+  for (ColumnRun const* run = job.runs + 1; run != job.runs + job.run_count; ++run) {
+    Index const end = run->fade_end;
+    for (i = greater(i, run->begin / lanes<R> * lanes<R>); i < end; i += lanes<R>) {
+      auto const value = LoadU(d, row + i);
+      auto const fall = LoadU(d, falls + i);
+      StoreU(IfThenElse(Gt(fall, Zero(d)), faded<R>(value, before[i], LoadU(d, rises + i), fall, rounds), value), d,
+             row + i);
+    }
+  }
+}
+
+/// The few values that do not fill a vector of the video wait for the next row.
+template <class R, class Video>
+void write_rows(TrilinearRows<R> const& job, Video* video) {
+  Lines<R> lines(job);
+  R* const values = lines.end();
+  Index waiting = 0;
+  for (Index h = job.rows.begin; h < job.rows.end; ++h) {
+    blend_row(job, lines, h, values + waiting);
+    Index const done = store_most<false>(values, waiting + job.tables->width, video, job.past_cache);
+    video += done;
+    waiting += job.tables->width - done;
+    std::memmove(values, values + done, waiting * sizeof(R));
+  }
+  store_singly(values, waiting, video);
+  if (job.past_cache) hwy::FlushStream();
+}
+
+template <class R>
+void trilinear(TrilinearRows<R> const& job) {
+  visit_real(job.video_type, [&](auto type) { write_rows(job, static_cast<decltype(type)*>(job.video)); });
 }
 
 template <class R>
 TiledRowKernels<R> row_kernels() {
-  return {trilinear<R>, cross_fade<R>, add_to_mean<R>, store<R>, hwy::FlushStream};
+  return {trilinear<R>, cross_fade<R>, add_to_mean<R>, store<R>};
 }
 
 }  // namespace

@@ -14,6 +14,9 @@ struct ColumnRun {
   Index end;
 };
 
+/// A row with its padding, and a whole number of vectors long.
+constexpr Index padded_row(Index count) { return round_up(count, row_padding) + row_padding; }
+
 /// Some rows of one frame of a trilinear video.
 template <class R>
 struct TrilinearRows {
@@ -25,12 +28,19 @@ struct TrilinearRows {
   Element plane_type;
   Index frame;
   Range rows;
-  /// Scratch: two padded rows of z, and a row of the video.
-  R* latent;
-  R* strip;
-  /// The rows, end to end and not yet rounded.
-  R* out;
+  /// trilinear_scratch elements, aligned to 64 bytes.
+  R* scratch;
+  /// Where the first row goes; the others follow it.
+  void* video;
+  Element video_type;
+  /// For a video that no cache would hold.
+  bool past_cache;
 };
+
+/// A row of z, two enlarged rows for each of four tiles, and a row on its way out with the end of the one before.
+constexpr Index trilinear_scratch(Index latent_width, Index width) {
+  return padded_row(latent_width) + 9 * padded_row(width) + 2 * row_padding;
+}
 
 /// The row kernels of tiled decoding, for float or double.
 template <class R>
@@ -40,10 +50,8 @@ struct TiledRowKernels {
   void (*cross_fade)(R* row, R const* strip, Index count, R const* rise, R const* fall, bool by_column, bool rounds);
   /// running_mean, in place, with the weights `scale * weight[i]` and the totals `base + scale * total[i]`.
   void (*add_to_mean)(R* row, R const* strip, Index count, R scale, R base, R const* weight, R const* total);
-  /// Rounds into the video from its element `first` on; with `past_cache`, for a video that no cache would hold.
-  void (*store)(R const* values, Index count, Element element, void* video, Index first, bool past_cache);
-  /// Shows other threads what this one has stored past the cache.
-  void (*flush)();
+  /// Rounds into `to`, from its element `first` on.
+  void (*store)(R const* values, Index count, Element element, void* to, Index first);
 };
 
 template <class R>

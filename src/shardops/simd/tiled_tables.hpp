@@ -44,29 +44,6 @@ SHARDOPS_HOST_DEVICE R mix(R a, R b, R share) {
   return a + (b - a) * share;
 }
 
-/// The four rows of a plane of z that one row of the video lies between.
-template <class T>
-struct LatentRows {
-  using R = Real<T>;
-
-  SHARDOPS_HOST_DEVICE LatentRows(T const* plane, TrilinearTables<R> const& tables, Taps<R> const& along_t, Index t,
-                                  Taps<R> const& along_h, Index h)
-      : first(plane + (along_t.low[t] * tables.latent_height + along_h.low[h]) * tables.latent_width),
-        t_step((along_t.high[t] - along_t.low[t]) * tables.latent_height * tables.latent_width),
-        h_step((along_h.high[h] - along_h.low[h]) * tables.latent_width),
-        t_share(along_t.share[t]),
-        h_share(along_h.share[h]) {}
-
-  SHARDOPS_HOST_DEVICE R operator[](Index column) const {
-    T const* const at = first + column;
-    return mix(mix<R>(at[0], at[h_step], h_share), mix<R>(at[t_step], at[t_step + h_step], h_share), t_share);
-  }
-
-  T const* first;
-  Index t_step, h_step;
-  R t_share, h_share;
-};
-
 /// One step of the reference blend. With `rounds` it has PyTorch's bfloat16 arithmetic, but leaves the sum for the
 /// next step, or the store, to round.
 template <class R>

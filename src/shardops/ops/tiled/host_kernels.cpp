@@ -35,7 +35,7 @@ void host_store(CoreStore<R> const& job) {
   auto const kernels = simd::tiled_row_kernels<R>();
   for_each_row("shardops::tiled::store", job.core_sides, [&](Sides::Row const& at) {
     kernels.store(job.core + job.core_sides.offset(at), job.core_sides.w, job.element, job.video,
-                  job.first + job.box_sides.offset(at), false);
+                  job.first + job.box_sides.offset(at));
   });
 }
 

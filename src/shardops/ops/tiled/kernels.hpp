@@ -8,9 +8,6 @@
 
 namespace shardops::tiled {
 
-/// Whether so many values are better written straight to memory.
-inline bool outgrows_caches(Index count, Element element) { return count * size_of(element) > Index{8} << 20; }
-
 /// The rows of a box of a trilinear video that has all channels and whole rows.
 struct VideoRows {
   VideoRows(Tiling const& tiling, Box const& box)

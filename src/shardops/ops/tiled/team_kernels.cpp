@@ -5,9 +5,32 @@ namespace shardops::tiled {
 
 constexpr int threads_per_row = 128;
 
+/// The four rows of a plane of z that one row of the video lies between.
 template <class T>
-KOKKOS_INLINE_FUNCTION Real<T> interpolated(simd::LatentRows<T> const& rows, simd::Taps<Real<T>> const& along_w,
-                                            Index w) {
+struct LatentRows {
+  using R = Real<T>;
+
+  KOKKOS_FUNCTION LatentRows(T const* plane, simd::TrilinearTables<R> const& tables, simd::Taps<R> const& along_t,
+                             Index t, simd::Taps<R> const& along_h, Index h)
+      : first(plane + (along_t.low[t] * tables.latent_height + along_h.low[h]) * tables.latent_width),
+        t_step((along_t.high[t] - along_t.low[t]) * tables.latent_height * tables.latent_width),
+        h_step((along_h.high[h] - along_h.low[h]) * tables.latent_width),
+        t_share(along_t.share[t]),
+        h_share(along_h.share[h]) {}
+
+  KOKKOS_FUNCTION R operator[](Index column) const {
+    T const* const at = first + column;
+    return simd::mix(simd::mix<R>(at[0], at[h_step], h_share), simd::mix<R>(at[t_step], at[t_step + h_step], h_share),
+                     t_share);
+  }
+
+  T const* first;
+  Index t_step, h_step;
+  R t_share, h_share;
+};
+
+template <class T>
+KOKKOS_INLINE_FUNCTION Real<T> interpolated(LatentRows<T> const& rows, simd::Taps<Real<T>> const& along_w, Index w) {
   return simd::mix(rows[along_w.low[w]], rows[along_w.high[w]], along_w.share[w]);
 }
 
@@ -16,7 +39,7 @@ template <class T>
 void team_trilinear(Space const& space, simd::TrilinearTables<Real<T>> const& tables, VideoRows const& part, T const* z,
                     void* video) {
   using R = Real<T>;
-  using Rows = simd::LatentRows<T>;
+  using Rows = LatentRows<T>;
   constexpr Index rows_per_launch = Index{1} << 20;
   Progress progress(part.count);
   for (Index first = 0; first < part.count; first += rows_per_launch) {

@@ -9,22 +9,14 @@
 namespace shardops::tiled {
 namespace {
 
-/// Samples blended before they are stored, which stay in the level-1 cache, and samples in one task.
-constexpr Index samples_per_batch = 4096;
 constexpr Index samples_per_task = Index{1} << 17;
+/// A larger video is better written straight to memory.
+constexpr Index most_cached_bytes = Index{8} << 20;
 
-/// One worker's scratch, in elements.
-struct RowScratch {
-  explicit RowScratch(Tiling const& tiling)
-      : batch_rows(greater<Index>(1, samples_per_batch / tiling.video[4])),
-        latents(padded(2 * tiling.z[4] + simd::row_padding)),
-        strip(padded(tiling.video[4])),
-        size(tiling.options.kernel == Kernel::simd ? latents + strip + padded(batch_rows * tiling.video[4]) : 0) {}
-
-  static Index padded(Index count) { return round_up(count, simd::row_padding) + simd::row_padding; }
-
-  Index batch_rows, latents, strip, size;
-};
+/// In elements.
+Index scratch_per_worker(Tiling const& tiling) {
+  return tiling.options.kernel == Kernel::simd ? simd::trilinear_scratch(tiling.z[4], tiling.video[4]) : 0;
+}
 
 std::vector<simd::ColumnRun> column_runs(Axis const& axis) {
   if (axis.blend() == TileBlend::seamless) return {{0, 0, axis.samples()}};
@@ -61,7 +53,7 @@ Cost trilinear_cost(Tiling const& tiling) {
   Index const real = size_of(real_of(tiling.operand_type));
   Index const taps = 2 * Index{sizeof(std::int32_t)} + real;
   Index const per_sample = tiling.options.blend == TileBlend::reference ? 2 * taps + 2 * real : taps;
-  Index bytes = host_workers() * RowScratch(tiling).size * real;
+  Index bytes = host_workers() * scratch_per_worker(tiling) * real;
   for (Axis const& axis : tiling.axes) bytes += (axis.samples() + simd::row_padding) * per_sample;
   return {static_cast<double>(bytes)};
 }
@@ -70,7 +62,7 @@ template <class T>
 Trilinear<T>::Trilinear(Tiling const& tiling)
     : tiling_(tiling),
       runs_(column_runs(tiling.axes[2])),
-      scratch_("shardops::tiled::rows", host_workers() * RowScratch(tiling).size) {
+      scratch_("shardops::tiled::rows", host_workers() * scratch_per_worker(tiling)) {
   tables_.t = make_axis(tiling.axes[0]);
   tables_.h = make_axis(tiling.axes[1]);
   tables_.w = make_axis(tiling.axes[2]);
@@ -128,26 +120,22 @@ template <class T>
 void Trilinear<T>::run_on_host(T const* z, Box const& box, void* video) const {
   auto const kernels = simd::tiled_row_kernels<R>();
   VideoRows const part(tiling_, box);
-  RowScratch const sizes(tiling_);
-  Index const width = tables_.width;
-  Index const rows_per_task = greater<Index>(1, samples_per_task / width);
+  Index const element = size_of(part.element);
+  Index const rows_per_task = greater<Index>(1, samples_per_task / tables_.width);
   Index const tasks = ceil_div(part.count, rows_per_task);
-  bool const past_cache = outgrows_caches(volume(box), part.element);
+  bool const past_cache = volume(box) * element > most_cached_bytes;
   Progress progress(tasks);
   host_for("shardops::tiled::trilinear", tasks, [&](Index task, int worker) {
-    R* const latents = scratch_.data() + worker * sizes.size;
-    R* const strip = latents + sizes.latents;
-    R* const out = strip + sizes.strip;
+    R* const scratch = scratch_.data() + worker * scratch_per_worker(tiling_);
     Index const end = lesser(part.count, (task + 1) * rows_per_task);
     for (Index row = task * rows_per_task; row < end;) {
       VideoRows::Place const at = part.place(row);
-      Index const rows = lesser(sizes.batch_rows, lesser(end - row, part.heights.end - at.h));
+      Range const rows = intersect(part.heights, {at.h, at.h + end - row});
       kernels.trilinear({&tables_, runs_.data(), static_cast<Index>(runs_.size()), z + at.z_offset, element_of<T>(),
-                         at.t, Range{at.h, at.h + rows}, latents, strip, out});
-      kernels.store(out, rows * width, part.element, video, row * width, past_cache);
-      row += rows;
+                         at.t, rows, scratch, static_cast<char*>(video) + row * tables_.width * element, part.element,
+                         past_cache});
+      row += rows.size();
     }
-    kernels.flush();
     progress.advance();
   });
 }

@@ -77,8 +77,7 @@ Plan build(Comm const& comm, tiled::Tiling const& tiling, layers::Network const&
   VideoOut const part = visit_real(tiling.options.output_type, [&](auto value) {
     return VideoOut(view_of(video.data<decltype(value)>(), video.size()));
   });
-  return {[plan, z, part](Space const& space) { plan->run(space, z, part); }, plan->algorithm(),
-          [words = grid_of(tiling) + ", video " + to_string(tiling.video)] { return words; }};
+  return {[plan, z, part](Space const& space) { plan->run(space, z, part); }, plan->algorithm(), {}};
 }
 
 /// What the two decoders' blueprints share.

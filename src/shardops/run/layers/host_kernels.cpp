@@ -27,7 +27,7 @@ template <class T>
 void narrow(Space const& /*space*/, Real<T> const* x, Index count, T* y) {
   auto const store = simd::tiled_row_kernels<Real<T>>().store;
   for_each_run("shardops::layers::narrow", count, 1,
-               [&](Range run) { store(x + run.begin, run.size(), element_of<T>(), y, run.begin, false); });
+               [&](Range run) { store(x + run.begin, run.size(), element_of<T>(), y, run.begin); });
 }
 
 template <class T>
