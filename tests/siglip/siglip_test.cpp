@@ -42,9 +42,9 @@ TYPED_TEST(Siglip, ASmallWorkspaceMeansManyTilesAndLaps) {
   }
 }
 
-TYPED_TEST(Siglip, LongRowsAreCutIntoStripsAndPanels) {
+TYPED_TEST(Siglip, LargeTilesAreCutIntoStripsAndPanels) {
   Random random(13);
-  for (auto const& [rows, features] : {std::pair<Index, Index>{140, 1100}, {9, 7000}}) {
+  for (auto const& [rows, features] : {std::pair<Index, Index>{140, 1100}, {9, 7000}, {601, 3}}) {
     Problem problem = random_problem(random, rows, features, world().size());
     problem.options.gradients = true;
     expect_right<TypeParam>(world(), problem);

@@ -47,7 +47,6 @@ template <class R, int Rows, bool Transposed>
 HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j) {
   hn::ScalableTag<R> const d;
   constexpr Index lanes = hn::MaxLanes(d);
-  constexpr Index line = 64 / sizeof(R);
   Index const row_stride = Transposed ? 1 : product.row_stride;
   Index const term_stride = Transposed ? product.term_stride : 1;
   Index const width = product.panel_width;
@@ -65,13 +64,7 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   Index const depth = product.depth;
 #pragma GCC unroll 2
   for (Index k = 0; k < depth; ++k) {
-    // The slopes of the next block come from beyond the level-2 cache.
-    if (Transposed) {
-      prefetch<3>(slopes, (k + 8) * term_stride + Rows - 1);
-      prefetch<2>(slopes, k * term_stride + Rows + line);
-    } else {
-      prefetch<2>(slopes, Rows * row_stride + k * 8);
-    }
+    if (Transposed) prefetch<3>(slopes, (k + 8) * term_stride + Rows - 1);
     hn::Vec<decltype(d)> right[block_vectors];
     for (int v = 0; v < block_vectors; ++v) right[v] = hn::LoadU(d, features + k * width + v * lanes);
     for (int row = 0; row < Rows; ++row) {
@@ -85,11 +78,33 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   }
 }
 
+/// The slopes come from beyond the level-2 cache. Each block of the rows from `first` fetches a few lines of those
+/// that follow, as a burst would stall.
+template <class R, bool Transposed>
+HWY_INLINE void prefetch_slopes(GradientProduct<R> const& product, Index first, Index block, Index blocks) {
+  constexpr Index line = 64 / sizeof(R);
+  if (Transposed) {
+    constexpr Index turns = line / block_rows;  // blocks of rows that share a line
+    for (Index k = block * turns + first / block_rows % turns; k < product.depth; k += blocks * turns) {
+      prefetch<2>(product.slopes, k * product.term_stride + first + 2 * line);
+    }
+    return;
+  }
+  for (Index k = block * line; k < product.depth; k += blocks * line) {
+    for (Index row = 0; row < block_rows; ++row)
+      prefetch<2>(product.slopes, (first + block_rows + row) * product.row_stride + k);
+  }
+}
+
 /// All whole blocks of `Rows` from row `first`, and then the rest in lower ones.
 template <class R, int Rows, bool Transposed>
 void add_rows(GradientProduct<R> const& product, Index first) {
+  Index const blocks = ceil_div(product.columns, block_columns<R>);
   for (; first + Rows <= product.rows; first += Rows) {
-    for (Index j = 0; j < product.columns; j += block_columns<R>) add_block<R, Rows, Transposed>(product, first, j);
+    for (Index block = 0; block < blocks; ++block) {
+      prefetch_slopes<R, Transposed>(product, first, block, blocks);
+      add_block<R, Rows, Transposed>(product, first, block * block_columns<R>);
+    }
   }
   if constexpr (Rows > 1) add_rows<R, (Rows > 2 ? 2 : 1), Transposed>(product, first);
 }

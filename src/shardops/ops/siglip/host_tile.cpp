@@ -102,14 +102,22 @@ class TileWork {
       Range const features = stretch(j, tiling_.gradient_width, other.columns);
       Matrix<T const> const right = other.block({0, other.rows}, features);
       Matrix<R> const result = gradient.block({0, gradient.rows}, features);
-      if (!tiling_.panels) {
+      if (tiling_.panels) {
+        add_by_panels(slopes_are, right, result, factor);
+      } else {
         host_gemm<R>({slopes_, slopes_are, as_real(right, right_factor_), Factor::plain, result, factor, 1});
-        continue;
       }
-      Panels<R> const panels = pack_panels(right, Factor::plain, right_factor_);
-      bool const plain = slopes_are == Factor::plain;
-      simd::add_gradient(simd::GradientProduct<R>{slopes_.data, plain ? slopes_.stride : 1, plain ? 1 : slopes_.stride,
-                                                  panels.data, panel_width<R>, result.data, result.stride, result.rows,
+    }
+  }
+
+  void add_by_panels(Factor slopes_are, Matrix<T const> const& right, Matrix<R> const& result, R factor) {
+    Index const row_stride = slopes_are == Factor::plain ? slopes_.stride : 1;
+    Index const term_stride = slopes_are == Factor::plain ? 1 : slopes_.stride;
+    for (Index k = 0; k < right.rows; k += tiling_.gradient_depth) {
+      Panels<R> const panels =
+          pack_panels(right.block(stretch(k, tiling_.gradient_depth, right.rows)), Factor::plain, right_factor_);
+      simd::add_gradient(simd::GradientProduct<R>{slopes_.data + k * term_stride, row_stride, term_stride, panels.data,
+                                                  panel_width<R>, result.data, result.stride, result.rows,
                                                   result.columns, panels.depth, factor});
     }
   }

@@ -12,6 +12,9 @@ namespace {
 constexpr double multiplications_per_host_tile = 4e9;
 constexpr double multiplications_per_team_tile = 3e10;
 
+/// Reading more rows of the slopes down a column would overrun the TLB.
+constexpr Index terms_per_gradient_panel = 256;
+
 Index real_bytes(Job const& job) { return size_of(real_of(job.element)); }
 Index ring_budget(Job const& job) { return job.options.workspace_bytes / 5 * 2; }
 Index tile_budget(Job const& job) { return job.options.workspace_bytes - ring_budget(job); }
@@ -44,7 +47,7 @@ HostTiling host_tiling_of_side(Job const& job, Index side) {
   HostTiling tiling;
   bool const widens = job.element == Element::bfloat16;
   Index const packed = packed_columns(job, job.features) / tile_unit * tile_unit;
-  tiling.panels = packed > 0 && packed_columns(job, side) > 0;
+  tiling.panels = packed > 0 && packed_columns(job, terms_per_gradient_panel) > 0;
   tiling.strip_columns = fitted(tiling.panels ? lesser(packed, side) : side, job.most_rows + 1);
   // Without gradients nothing is kept of a tile, and a tall one makes the most of its packed text.
   bool const tall = tiling.panels && !job.options.gradients;
@@ -58,8 +61,11 @@ HostTiling host_tiling_of_side(Job const& job, Index side) {
   }
   if (job.options.gradients) {
     tiling.slopes = tiling.rows * padded(tiling.columns);
-    tiling.gradient_width = lesser(tiling.panels ? packed_columns(job, side) : side, fitted(1024, job.features));
-    Index const factor = greater(tiling.rows, tiling.columns) * tiling.gradient_width;
+    Index const longest = greater(tiling.rows, tiling.columns);
+    tiling.gradient_depth = tiling.panels ? lesser(longest, terms_per_gradient_panel) : longest;
+    tiling.gradient_width =
+        lesser(tiling.panels ? packed_columns(job, tiling.gradient_depth) : side, fitted(1024, job.features));
+    Index const factor = tiling.gradient_depth * tiling.gradient_width;
     if (tiling.panels || widens) tiling.right_factor = greater(tiling.right_factor, factor);
   }
   return tiling;
@@ -81,9 +87,7 @@ RingSizes ring_sizes(Job const& job) {
 }
 
 HostTiling host_tiling(Job const& job) {
-  // Our own kernel wants the slopes near the level-2 cache. A large GEMM wants size, to make up for its packing.
-  bool const small = job.options.gradients && host_tiling_of_side(job, 512).panels;
-  for (Index side = small ? 512 : 1024;; side = shrunk(side)) {
+  for (Index side = 1024;; side = shrunk(side)) {
     HostTiling const tiling = host_tiling_of_side(job, side);
     bool const fits = tiling.scratch() * real_bytes(job) <= tile_budget(job) / host_workers() &&
                       multiplications(job, tiling.rows, tiling.columns) <= multiplications_per_host_tile;

@@ -21,8 +21,9 @@ struct HostTiling {
   bool panels = false;
   Index strip_rows = 0;
   Index strip_columns = 0;
-  /// How many features of a gradient are made at a time.
+  /// How many features of a gradient are made at a time, and of how many terms.
   Index gradient_width = 0;
+  Index gradient_depth = 0;
 
   /// Each worker's scratch, in reals.
   Index dots = 0;
