@@ -164,11 +164,8 @@ PlainDecoder plain_trilinear(TiledDecodeOptions const& options) {
 Volume plain_video(Volume const& z, TiledDecodeOptions const& options, PlainDecoder const& decode) {
   auto const sides = sides_of(z.shape, options);
   auto const tiles = decode_all(z, sides, decode);
-  bool const rounds = options.output_type == Element::bfloat16;
-  Volume video = options.blend == TileBlend::reference ? reference_blend(tiles, sides, rounds)
-                                                       : seamless_blend(tiles, sides, z.shape);
-  if (rounds) video.values = rounded_to<bfloat16>(video.values);
-  return video;
+  if (options.blend == TileBlend::seamless) return seamless_blend(tiles, sides, z.shape);
+  return reference_blend(tiles, sides, options.output_type == Element::bfloat16);
 }
 
 Job random_job(Random& random, Element operand) {
@@ -216,7 +213,9 @@ testing::AssertionResult same_video(std::vector<double> const& got, std::vector<
   for (std::size_t i = 0; i < got.size(); ++i) {
     largest = std::max(largest, std::abs(want[i]));
     if (!(std::abs(got[i] - want[i]) <= worst)) worst = std::abs(got[i] - want[i]);
-    differing += got[i] == want[i] ? 0 : 1;
+    // Means of bfloat16 inputs often lie exactly halfway between two bfloat16, where either is right.
+    double const slack = 3e-7 * std::abs(want[i]);
+    differing += got[i] == to_bfloat16(want[i] - slack) || got[i] == to_bfloat16(want[i] + slack) ? 0 : 1;
     if (std::isnan(worst)) break;
   }
   if (differing <= 2 + got.size() / 100 && worst <= largest / 64) return testing::AssertionSuccess();

@@ -34,6 +34,7 @@ using PlainDecoder = std::function<Volume(Volume const& tile)>;
 /// The factors along T, H and W.
 std::array<Index, 3> upsampling(TiledDecodeOptions const& options);
 PlainDecoder plain_trilinear(TiledDecodeOptions const& options);
+/// Before the last rounding to the output type.
 Volume plain_video(Volume const& z, TiledDecodeOptions const& options, PlainDecoder const& decode);
 
 struct Job {
@@ -47,7 +48,7 @@ Job random_job(Random& random, Element operand);
 /// The values of these boxes, one after another.
 std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes);
 
-/// Within the tolerance of `output_type`: for bfloat16, nearly all values are identical and the rest near.
+/// Within the tolerance of `output_type`: for bfloat16, 99% are `want` rounded, and the rest near.
 testing::AssertionResult same_video(std::vector<double> const& got, std::vector<double> const& want,
                                     Element output_type);
 

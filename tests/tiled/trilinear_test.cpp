@@ -23,11 +23,6 @@ TYPED_TEST(TrilinearTest, MatchesPlainLoopsAndItsPredictedCost) {
   for (int trial = 0; trial < 25; ++trial) {
     SCOPED_TRACE(trial);
     Job job = random_job(random, element_of<T>());
-    // Thirds and fifths of 8-bit values often fall halfway between two bfloat16, where any rounding error decides.
-    if (std::is_same_v<T, bfloat16> && job.options.output_type == Element::bfloat16) {
-      job.options.blend = TileBlend::reference;
-      job.options.temporal_upsample = job.options.spatial_upsample = 2;
-    }
     Volume const z(job.z, rounded_to<T>(random.normal(volume(job.z))));
     Volume const want = plain_video(z, job.options, plain_trilinear(job.options));
     for (Kernel const kernel : kernels()) {

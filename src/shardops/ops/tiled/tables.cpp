@@ -13,8 +13,10 @@ constexpr Index longest_float32_tile = Index{1} << 20;
 
 void for_each_sample(Axis const& axis, FunctionRef<void(Index tile, Index sample)> visit) {
   for (Index tile = 0; tile < axis.tiles(); ++tile) {
-    for (Index sample = 0, size = axis.core(tile).size(); sample < size; ++sample) visit(tile, sample);
-    heartbeat();
+    for (Index sample = 0, size = axis.core(tile).size(); sample < size; ++sample) {
+      if (sample % 1024 == 0) heartbeat();
+      visit(tile, sample);
+    }
   }
 }
 
