@@ -27,25 +27,42 @@ HWY_INLINE hn::Vec<D> load_widened(D d, T const* values) {
   }
 }
 
-template <bool Scaled, class R>
-Index scan(KnnStrip<R> const strip, R* HWY_RESTRICT hits) {
+/// For `Vectors` vectors of queries from `first`. It takes no branch on the data, as hits come at random.
+template <bool Scaled, int Vectors, class R>
+HWY_INLINE std::uint64_t scan_columns(KnnPatch<R> const& patch, Index first, typename KnnPatch<R>::RowSet* hits) {
   hn::ScalableTag<R> const d;
+  hn::RebindToUnsigned<decltype(d)> const du;
   auto const lanes = static_cast<Index>(Lanes(d));
-  Index count = 0;
-  for (Index i = 0; i < strip.rows; ++i) {
-    auto const term = Set(d, strip.row_terms[i]);
-    R const* const products = strip.products + i * strip.queries;
-    for (Index j = 0; j < strip.queries; j += lanes) {
-      auto const product = Scaled ? Mul(LoadU(d, products + j), term) : LoadU(d, products + j);
-      auto const rest = MulAdd(LoadU(d, strip.slopes + j), term, LoadU(d, strip.offsets + j));
-      auto const reaches = Ge(MulAdd(LoadU(d, strip.gains + j), product, rest), LoadU(d, strip.bars + j));
-      if (AllFalse(d, reaches)) continue;
-      auto const places = Add(Iota(d, 0), Set(d, static_cast<R>(i * strip.hit_stride + j)));
-      StoreU(Compress(places, reaches), d, hits + count);
-      count += static_cast<Index>(CountTrue(d, reaches));
+  hn::Vec<decltype(du)> rows[Vectors];
+  for (auto& set : rows) set = Zero(du);
+  auto bit = Set(du, 1);
+  for (Index i = 0; i < patch.rows; ++i, bit = Add(bit, bit)) {
+    auto const term = Set(d, patch.row_terms[i]);
+    for (int v = 0; v < Vectors; ++v) {
+      Index const j = first + v * lanes;
+      auto const product = LoadU(d, patch.products + i * patch.stride + j);
+      auto const rest = MulAdd(LoadU(d, patch.slopes + j), term, LoadU(d, patch.offsets + j));
+      auto const upper = MulAdd(LoadU(d, patch.gains + j), Scaled ? Mul(product, term) : product, rest);
+      rows[v] = Or(rows[v], IfThenElseZero(RebindMask(du, Ge(upper, LoadU(d, patch.bars + j))), bit));
     }
   }
-  return count;
+  std::uint64_t queries = 0;
+  for (int v = 0; v < Vectors; ++v) {
+    StoreU(rows[v], du, hits + first + v * lanes);
+    std::uint8_t any[8] = {};
+    StoreMaskBits(du, Not(Eq(rows[v], Zero(du))), any);
+    queries |= std::uint64_t{any[0] + 256U * any[1]} << (first + v * lanes);
+  }
+  return queries;
+}
+
+template <bool Scaled, class R>
+std::uint64_t scan(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits) {
+  auto const lanes = static_cast<Index>(Lanes(hn::ScalableTag<R>()));
+  std::uint64_t queries = 0;
+  Index j = 0;
+  for (; j + 2 * lanes <= patch.queries; j += 2 * lanes) queries |= scan_columns<Scaled, 2>(patch, j, hits);
+  return j < patch.queries ? queries | scan_columns<Scaled, 1>(patch, j, hits) : queries;
 }
 
 template <class R>
@@ -96,8 +113,8 @@ template <class T>
 struct Kernels {
   using R = Real<T>;
 
-  static Index find_hits(KnnStrip<R> const& strip, R* hits) {
-    return strip.scaled ? scan<true>(strip, hits) : scan<false>(strip, hits);
+  static std::uint64_t find_hits(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits) {
+    return patch.scaled ? scan<true>(patch, hits) : scan<false>(patch, hits);
   }
 
   /// Bisects the range of the values. Counting takes no branch, which makes it faster than any partition.

@@ -1,19 +1,23 @@
 #pragma once
 
+#include <cstdint>
 #include <tuple>
 
 #include "shardops/core/element.hpp"
 
 namespace shardops::simd {
 
-/// Rows of products between train rows and queries. For product p of row i and query j, the score is at most
+/// A patch of the products between train rows and queries. For product p of row i and query j, the score is at most
 /// gains[j] * p + slopes[j] * row_terms[i] + offsets[j], where p is first multiplied by row_terms[i] if `scaled`.
 template <class R>
-struct KnnStrip {
-  /// A hit is given as row * hit_stride + query.
-  static constexpr Index hit_stride = 1024;
+struct KnnPatch {
+  static constexpr Index most_rows = 24;
+  static constexpr Index most_queries = 64;
+  /// A bit for each row.
+  using RowSet = std::conditional_t<sizeof(R) == 4, std::uint32_t, std::uint64_t>;
 
   R const* products;
+  Index stride;
   Index rows;
   /// A multiple of 16.
   Index queries;
@@ -35,8 +39,8 @@ template <class T>
 struct KnnKernels {
   using R = Real<T>;
 
-  /// Lists the products whose score may reach their query's bar, and returns their number. It may write 16 more.
-  Index (*find_hits)(KnnStrip<R> const& strip, R* hits);
+  /// Gives each query the rows whose score may reach its bar. Returns a bit for each query that has any.
+  std::uint64_t (*find_hits)(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits);
 
   /// A number that at least k of `count` values reach, and at most k + slack unless they lie very close. It may
   /// overwrite the 16 values after them.

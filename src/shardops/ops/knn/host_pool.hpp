@@ -22,14 +22,14 @@ class HostPool {
       : pool_(pool), candidates_(candidates), k_(k), scratch_(scratch) {}
 
   /// Frees at least half of the places beyond k.
-  void make_room(Rescore rescore) {
+  [[gnu::noinline]] void make_room(Rescore rescore) {
     Index const spare = pool_.count - k_;
     prune(spare / 16);
     if (pool_.count > k_ + spare / 2) settle(rescore);
   }
 
   /// Leaves the best k first, or all if there are fewer, settled and sorted.
-  void finish(Rescore rescore) {
+  [[gnu::noinline]] void finish(Rescore rescore) {
     prune(0);
     rescore(candidates_, pool_.count);
     drop_beaten();

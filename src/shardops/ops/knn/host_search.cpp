@@ -65,7 +65,6 @@ class HostSearch final : public Search<T> {
   Parts<R> staged_rows_;
   Parts<R> tiles_;
   Parts<R> scan_terms_;
-  Parts<R> hits_;
   Parts<R> lower_bounds_;
   Parts<double> wide_queries_;
 
@@ -104,16 +103,14 @@ class HostSearch<T>::Sweep {
   void visit(Range granule) {
     for (Index j = 0; j < block_.size(); ++j) set_bar(j, granule.begin);
     Index const height = lesser(panels_.data != nullptr ? panel_strip_rows : granule_rows, search_.sizes_.tile_rows);
-    Index const strip_height = host_strip / width_;
     for (Index first = granule.begin; first < granule.end; first += height) {
-      Matrix<R const> const tile = multiply({first, lesser(first + height, granule.end)});
-      for (Index i = 0; i < tile.rows; i += strip_height) {
-        select(tile.block({i, lesser(i + strip_height, tile.rows)}), first + i);
-      }
+      Matrix<R const> const rows = staged({first, lesser(first + height, granule.end)});
+      panels_.data != nullptr ? screen_by_panels(rows, first) : screen_at_once(rows, first);
     }
   }
 
  private:
+  using Patch = simd::KnnPatch<R>;
   enum ScanTerm { gain, slope, offset, bar };
 
   Matrix<R const> staged(Range rows) const {
@@ -125,14 +122,20 @@ class HostSearch<T>::Sweep {
     return {staged, rows.size(), shard_.rows.columns};
   }
 
-  Matrix<R const> multiply(Range rows) const {
-    Matrix<R> const tile(search_.tiles_[worker_], rows.size(), width_);
-    if (panels_.data != nullptr) {
-      multiply_panels<R>(staged(rows), Factor::plain, panels_, tile, 0);
-    } else {
-      host_gemm<R>({staged(rows), Factor::plain, factor_, Factor::transposed, tile});
+  /// Each panel's products are scanned while they are in the level-1 cache.
+  void screen_by_panels(Matrix<R const> rows, Index first_row) {
+    for (Index j = 0; j < width_; j += panel_width<R>) {
+      Panels<R> const panel{panels_.data + j * rows.columns, rows.columns, lesser(panel_width<R>, width_ - j)};
+      Matrix<R> const tile(search_.tiles_[worker_], rows.rows, panel.columns);
+      multiply_panels<R>(rows, Factor::plain, panel, tile, 0);
+      scan(tile, first_row, j);
     }
-    return tile;
+  }
+
+  void screen_at_once(Matrix<R const> rows, Index first_row) {
+    Matrix<R> const tile(search_.tiles_[worker_], rows.rows, width_, width_ + query_lanes);
+    host_gemm<R>({rows, Factor::plain, factor_, Factor::transposed, tile});
+    scan(tile, first_row, 0);
   }
 
   /// The least upper bound with which a row from `row` on can pass the cut.
@@ -141,23 +144,36 @@ class HostSearch<T>::Sweep {
     scan_terms_(bar, j) = row > cut.row ? std::nextafter(cut.score, std::numeric_limits<R>::infinity()) : cut.score;
   }
 
-  void select(Matrix<R const> strip, Index first_row) {
+  void scan(Matrix<R const> tile, Index first_row, Index first_query) {
+    for (Index i = 0; i < tile.rows; i += Patch::most_rows) {
+      for (Index j = 0; j < tile.columns; j += Patch::most_queries) {
+        select(tile.block({i, lesser(i + Patch::most_rows, tile.rows)}, {j, lesser(j + Patch::most_queries, tile.columns)}),
+               first_row + i, first_query + j);
+      }
+    }
+  }
+
+  void select(Matrix<R const> patch, Index first_row, Index first_query) {
     KnnMetric const metric = shard_.metric;
     R const* const row_terms = shard_.terms + first_row;
-    R* const hits = search_.hits_[worker_];
-    Index const count = search_.kernels_.find_hits(
-        {strip.data, strip.rows, width_, metric == KnnMetric::cosine, row_terms, scan_terms_.row(gain),
-         scan_terms_.row(slope), scan_terms_.row(offset), scan_terms_.row(bar)},
+    Matrix<R const> const terms = scan_terms_.block({0, 4}, {first_query, width_});
+    typename Patch::RowSet hits[Patch::most_queries];
+    std::uint64_t queries = search_.kernels_.find_hits(
+        {patch.data, patch.stride, patch.rows, patch.columns, metric == KnnMetric::cosine, row_terms, terms.row(gain),
+         terms.row(slope), terms.row(offset), terms.row(bar)},
         hits);
-    Candidate<R>* const candidates = search_.candidates(first_pool_);
-    Index const capacity = search_.sizes_.capacity;
-    for (Index hit = 0; hit < count; ++hit) {
-      auto const place = static_cast<std::uint32_t>(hits[hit]);
-      Index const i = place / simd::KnnStrip<R>::hit_stride;
-      Index const j = place % simd::KnnStrip<R>::hit_stride;
-      Index const filled = pools_[j].count++;
-      candidates[j * capacity + filled] = terms_[j].candidate(metric, strip(i, j), row_terms[i], first_row + i);
-      if (filled + 1 == capacity) make_room(j, first_row);
+    for (; queries != 0; queries &= queries - 1) {
+      Index const column = __builtin_ctzll(queries);
+      Index const j = first_query + column;
+      QueryTerms<R> const query = terms_[j];
+      Candidate<R>* const candidates = search_.candidates(first_pool_ + j);
+      Index count = pools_[j].count;
+      for (std::uint64_t rows = hits[column]; rows != 0; rows &= rows - 1) {
+        Index const i = __builtin_ctzll(rows);
+        candidates[count++] = query.candidate(metric, patch(i, column), row_terms[i], first_row + i);
+      }
+      pools_[j].count = count;
+      if (count >= search_.sizes_.crowded) make_room(j, first_row);
     }
   }
 
@@ -190,7 +206,6 @@ HostSearch<T>::HostSearch(Shard<T> const& shard, Sizes const& sizes)
       staged_rows_("shardops::knn::staged_rows", workers_, sizes.staged ? sizes.tile_rows * shard.rows.columns : 0),
       tiles_("shardops::knn::tiles", workers_, sizes.tile_products),
       scan_terms_("shardops::knn::scan_terms", workers_, 4 * largest_block),
-      hits_("shardops::knn::hits", workers_, host_strip + query_lanes),
       lower_bounds_("shardops::knn::lower_bounds", seats_, sizes.capacity + query_lanes),
       wide_queries_("shardops::knn::wide_queries", seats_, shard.rows.columns) {}
 
@@ -215,7 +230,7 @@ void HostSearch<T>::finish(Index query, Index seat, Lists<R> const& lists) {
     for (Index i = 0; i < pools_.heads.data()[other].count; ++i) {
       candidates(query)[pool.count] = candidates(other)[i];
       pool.count += pool.cut.spares(candidates(other)[i]);
-      if (pool.count == sizes_.capacity) selection(query, seat).make_room(rescore);
+      if (pool.count >= sizes_.crowded) selection(query, seat).make_room(rescore);
     }
   }
   selection(query, seat).finish(rescore);

@@ -11,6 +11,7 @@
 #include "shardops/ops/knn/ballot.hpp"
 #include "shardops/ops/knn/candidate.hpp"
 #include "shardops/ops/knn/geometry.hpp"
+#include "shardops/simd/knn_kernels.hpp"
 
 namespace shardops::knn {
 namespace {
@@ -74,14 +75,15 @@ Sizes host_sizes(Job const& job) {
   Index const workers = host_workers();
   auto const budget = static_cast<double>(job.options.workspace_bytes);
   Sizes sizes;
-  sizes.capacity = lesser(2 * lesser(job.options.k, job.rows) + 64, job.rows + 1);
+  sizes.crowded = lesser(2 * lesser(job.options.k, job.rows) + 32, job.rows + 1);
+  sizes.capacity = sizes.crowded + simd::KnnPatch<float>::most_rows;
   sizes.staged = job.centered() || job.element == Element::bfloat16;
   Prices const prices = prices_of(job, sizes.capacity);
   double const scratch = static_cast<double>(sizes.capacity) * prices.real;
   size_batch(job, 0.7 * budget, prices.query + prices.pool + prices.ballot_box + scratch, 2 * largest_block * workers,
              workers, sizes);
   job.element == Element::float64 ? size_panels<double>(job, sizes) : size_panels<float>(job, sizes);
-  Index const width = lesser(round_up(sizes.batch, query_lanes), sizes.block);
+  Index const width = lesser(round_up(sizes.batch, query_lanes), sizes.block) + query_lanes;
   double const row = prices.real * static_cast<double>(workers * (width + (sizes.staged ? job.features : 0)));
   sizes.tile_rows = affordable(0.25 * budget, row, lesser<Index>(job.rows, 256));
   sizes.tile_products = sizes.tile_rows * width;
@@ -92,7 +94,8 @@ Sizes host_sizes(Job const& job) {
 Sizes team_sizes(Job const& job) {
   auto const budget = static_cast<double>(job.options.workspace_bytes);
   Sizes sizes;
-  sizes.capacity = lesser(greater(2 * lesser(job.options.k, job.rows), team_strip), job.rows) + team_strip;
+  sizes.crowded = lesser(greater(2 * lesser(job.options.k, job.rows), team_strip), job.rows) + 1;
+  sizes.capacity = sizes.crowded - 1 + team_strip;
   sizes.staged = job.centered();
   Prices const prices = prices_of(job, sizes.capacity);
   size_batch(job, 0.4 * budget, prices.query + prices.pool + prices.ballot_box, most_teams,
@@ -113,7 +116,7 @@ double search_bytes(Job const& job, Sizes const& sizes, Prices const& prices) {
     double const workers = host_workers();
     double const selectors = std::min(workers, real(sizes.pools));
     double const padding = real(round_up(sizes.batch, query_lanes) - sizes.batch) * features * prices.real;
-    tiles = workers * (tiles + (real(sizes.panel_queries) * features + host_strip + 4 * largest_block) * prices.real) +
+    tiles = workers * (tiles + (real(sizes.panel_queries) * features + 4 * largest_block) * prices.real) +
             padding + selectors * (real(sizes.capacity + query_lanes) * prices.real + features * sizeof(double));
   }
   return tiles + real(sizes.batch) * prices.query + real(sizes.pools) * prices.pool +

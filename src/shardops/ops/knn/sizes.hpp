@@ -30,9 +30,7 @@ void require_valid(Job const& job, Index all_rows);
 
 /// The most queries in one host task.
 constexpr Index largest_block = 512;
-/// The host kernels scan this many products between two updates of the cuts.
-constexpr Index host_strip = 4096;
-/// A team does so for this many.
+/// A team scans this many products between two updates of a cut.
 constexpr Index team_strip = 512;
 /// The most teams that share a query.
 constexpr Index most_team_slices = 16;
@@ -42,7 +40,8 @@ struct Sizes {
   Index batch = 1;
   /// At least one for each query of a batch. A short batch gives each query several, for different rows.
   Index pools = 1;
-  /// Candidates in a pool.
+  /// A pool is thinned when it has `crowded` candidates, and has room for those of one more scan.
+  Index crowded = 1;
   Index capacity = 1;
   /// The most train rows in one GEMM, and the most products that it makes. Each host worker has a tile of its own.
   Index tile_rows = 1;

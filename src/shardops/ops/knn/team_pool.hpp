@@ -78,13 +78,13 @@ class TeamPool {
   static Index scratch() { return scratch_bytes<Candidate<R>>(sortable) + scratch_bytes<int>(1); }
 
   KOKKOS_FUNCTION TeamPool(Team const& team, Rescore const& rescore, Pool<R> pool, Candidate<R>* candidates, Index k,
-                           Index capacity)
+                           Index crowded)
       : team_(team),
         rescore_(rescore),
         pool_(pool),
         candidates_(candidates),
         k_(k),
-        crowded_(capacity - team_strip),
+        crowded_(crowded),
         sorting_(team.team_scratch(0), static_cast<Index>(sortable)),
         admitted_(team.team_scratch(0), 1) {}
 
@@ -103,7 +103,7 @@ class TeamPool {
     team_.team_barrier();
     pool_.count += admitted_(0);
     team_.team_barrier();
-    if (pool_.count <= crowded_) return;
+    if (pool_.count < crowded_) return;
     prune();
     if (pool_.count > (k_ + crowded_) / 2) settle();
   }
