@@ -15,6 +15,8 @@ namespace {
 
 /// With these many terms a panel fits the level-1 cache.
 constexpr Index terms_per_call = 128;
+/// With more, a short strip would pass the million products up to which OpenBLAS skips packing.
+constexpr Index terms_per_short_call = 640;
 
 /// OpenBLAS does so from 0.3.17, in its AVX-512 kernels.
 bool blas_skips_packing() {
@@ -75,7 +77,7 @@ template <class R>
 void multiply_panels(Matrix<R const> a, Factor a_is, Panels<R> const& b, Matrix<R> c, R beta) {
   constexpr Index width = panel_width<R>;
   Kokkos::DefaultHostExecutionSpace const space;
-  Index const calls = ceil_div(b.depth, terms_per_call);
+  Index const calls = ceil_div(b.depth, c.rows > panel_short_rows ? terms_per_call : terms_per_short_call);
   for (Index call = 0; call < calls; ++call) {
     Range const terms = even_part(b.depth, calls, call);
     Matrix<R const> const left = a_is == Factor::plain ? a.block({0, c.rows}, terms) : a.block(terms);

@@ -15,6 +15,8 @@ constexpr Index panel_width = 256 / sizeof(R);
 
 /// How many rows to give multiply_panels at a time.
 constexpr Index panel_strip_rows = 48;
+/// These many or fewer stay in the level-1 cache whole, and are multiplied in fewer, deeper calls.
+constexpr Index panel_short_rows = 24;
 
 /// How many columns of `depth` terms to pack at a time, so that they stay in the level-2 cache: a multiple of the
 /// panel width, or 0 where one large host_gemm is faster with this BLAS and processor.

@@ -37,7 +37,7 @@ HWY_INLINE std::uint64_t scan_columns(KnnPatch<R> const& patch, Index first, typ
   for (auto& set : rows) set = Zero(du);
   auto bit = Set(du, 1);
   for (Index i = 0; i < patch.rows; ++i, bit = Add(bit, bit)) {
-    auto const term = Set(d, patch.row_terms[i]);
+    auto const term = Set(d, patch.row_terms[i * patch.row_step]);
     for (int v = 0; v < Vectors; ++v) {
       Index const j = first + v * lanes;
       auto const product = LoadU(d, patch.products + i * patch.stride + j);
@@ -75,38 +75,43 @@ Index count_reaching(R const* values, Index count, R bar) {
 
 enum class Terms { products, products_and_squares, squared_differences };
 
+/// Adds the terms of as many of `features` as fill whole vectors, and returns where they end.
 template <Terms Kind, class D, class T>
-HWY_INLINE void add_terms(D d, double const* query, T const* row, hn::Vec<D>& sum, hn::Vec<D>& squares) {
-  auto const q = LoadU(d, query);
-  auto const x = load_widened(d, row);
-  sum = Kind == Terms::squared_differences ? MulAdd(Sub(q, x), Sub(q, x), sum) : MulAdd(q, x, sum);
-  if (Kind == Terms::products_and_squares) squares = MulAdd(x, x, squares);
+HWY_INLINE Index add_terms(D d, double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next,
+                           Range features, KnnSums& totals) {
+  constexpr int group = std::tuple_size_v<KnnGroup<T>>;
+  constexpr Index line = 64 / sizeof(T);
+  auto const lanes = static_cast<Index>(Lanes(d));
+  if (features.size() < lanes) return features.begin;
+  hn::Vec<D> sums[group];
+  hn::Vec<D> squares[group];
+  for (int r = 0; r < group; ++r) sums[r] = squares[r] = Zero(d);
+  Index j = features.begin;
+  for (; j + lanes <= features.end; j += lanes) {
+    auto const q = LoadU(d, query + j);
+    bool const fetch = j % line == 0;
+#pragma GCC unroll 8
+    for (int r = 0; r < group; ++r) {
+      if (fetch) __builtin_prefetch(next[r] + j);
+      auto const x = load_widened(d, rows[r] + j);
+      sums[r] = Kind == Terms::squared_differences ? MulAdd(Sub(q, x), Sub(q, x), sums[r]) : MulAdd(q, x, sums[r]);
+      if (Kind == Terms::products_and_squares) squares[r] = MulAdd(x, x, squares[r]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < group; ++r) {
+    totals.sums[r] += GetLane(SumOfLanes(d, sums[r]));
+    if (Kind == Terms::products_and_squares) totals.row_squares[r] += GetLane(SumOfLanes(d, squares[r]));
+  }
+  return j;
 }
 
 template <Terms Kind, class T>
-KnnSums sum_terms(double const* query, T const* row, T const* later, Index features) {
-  hn::ScalableTag<double> const d;
-  auto const lanes = static_cast<Index>(Lanes(d));
-  hn::Vec<decltype(d)> sums[4] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-  hn::Vec<decltype(d)> squares[4] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-  Index j = 0;
-  __builtin_prefetch(later + features - 1, 0, 2);
-  while (j + 4 * lanes <= features) {
-    for (Index i = 0; i < 4 * lanes; i += 64 / sizeof(T)) __builtin_prefetch(later + j + i, 0, 2);
-#pragma GCC unroll 4
-    for (int part = 0; part < 4; ++part, j += lanes) add_terms<Kind>(d, query + j, row + j, sums[part], squares[part]);
-  }
-  __builtin_prefetch(later + j, 0, 2);
-  for (; j + lanes <= features; j += lanes) add_terms<Kind>(d, query + j, row + j, sums[0], squares[0]);
-
-  hn::CappedTag<double, 1> const one;
-  auto sum = Set(one, GetLane(SumOfLanes(d, Add(Add(sums[0], sums[1]), Add(sums[2], sums[3])))));
-  auto square = Zero(one);
-  if (Kind == Terms::products_and_squares) {
-    square = Set(one, GetLane(SumOfLanes(d, Add(Add(squares[0], squares[1]), Add(squares[2], squares[3])))));
-  }
-  for (; j < features; ++j) add_terms<Kind>(one, query + j, row + j, sum, square);
-  return {GetLane(sum), GetLane(square)};
+KnnSums sum_terms(double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next, Index features) {
+  KnnSums totals{};
+  Index const done = add_terms<Kind>(hn::ScalableTag<double>(), query, rows, next, {0, features}, totals);
+  add_terms<Kind>(hn::CappedTag<double, 1>(), query, rows, next, {done, features}, totals);
+  return totals;
 }
 
 template <class T>
@@ -140,10 +145,10 @@ struct Kernels {
     return low;
   }
 
-  static void stage(T const* rows, Index count, Index features, R const* center, R* staged) {
+  static void stage(T const* rows, Index stride, Index count, Index features, R const* center, R* staged) {
     hn::ScalableTag<R> const d;
     auto const lanes = static_cast<Index>(Lanes(d));
-    for (Index i = 0; i < count; ++i, rows += features, staged += features) {
+    for (Index i = 0; i < count; ++i, rows += stride, staged += features) {
       Index j = 0;
       for (; j + lanes <= features; j += lanes) {
         StoreU(Sub(load_widened(d, rows + j), center != nullptr ? LoadU(d, center + j) : Zero(d)), d, staged + j);

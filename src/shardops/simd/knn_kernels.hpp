@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <tuple>
 
@@ -8,7 +9,8 @@
 namespace shardops::simd {
 
 /// A patch of the products between train rows and queries. For product p of row i and query j, the score is at most
-/// gains[j] * p + slopes[j] * row_terms[i] + offsets[j], where p is first multiplied by row_terms[i] if `scaled`.
+/// gains[j] * p + slopes[j] * w + offsets[j], with w = row_terms[i * row_step]; if `scaled`, p is first multiplied by
+/// w.
 template <class R>
 struct KnnPatch {
   static constexpr Index most_rows = 24;
@@ -23,16 +25,21 @@ struct KnnPatch {
   Index queries;
   bool scaled;
   R const* row_terms;
+  Index row_step;
   R const* gains;
   R const* slopes;
   R const* offsets;
   R const* bars;
 };
 
-/// Sums in float64, whose order depends on the length alone.
+/// Rows that are scored together: memory serves several streams faster than one.
+template <class T>
+using KnnGroup = std::array<T, 8>;
+
+/// Sums in float64, whose order depends on the length of the rows alone.
 struct KnnSums {
-  double sum = 0;
-  double row_squares = 0;
+  KnnGroup<double> sums;
+  KnnGroup<double> row_squares;
 };
 
 template <class T>
@@ -47,12 +54,14 @@ struct KnnKernels {
   R (*reached_by)(R* values, Index count, Index k, Index slack);
 
   /// Widens `count` rows and subtracts `center`, unless it is null.
-  void (*stage)(T const* rows, Index count, Index features, R const* center, R* staged);
+  void (*stage)(T const* rows, Index stride, Index count, Index features, R const* center, R* staged);
 
-  /// These also fetch the row `later` into the cache.
-  KnnSums (*dot)(double const* query, T const* row, T const* later, Index features);
-  KnnSums (*dot_and_squares)(double const* query, T const* row, T const* later, Index features);
-  KnnSums (*distance)(double const* query, T const* row, T const* later, Index features);
+  /// These also fetch the `next` rows into the cache.
+  using Sum = KnnSums (*)(double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next,
+                          Index features);
+  Sum dot;
+  Sum dot_and_squares;
+  Sum distance;
 };
 
 using AllKnnKernels = std::tuple<KnnKernels<float>, KnnKernels<double>, KnnKernels<bfloat16>>;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "shardops/ops/knn/shard.hpp"
 #include "shardops/simd/knn_kernels.hpp"
 
@@ -22,18 +24,34 @@ class HostRescore {
                                                                 : kernels.dot;
     Index const features = shard_.rows.columns;
     for (Index j = 0; j < features; ++j) wide_[j] = query_[j];
-    // The rows lie anywhere in memory, so each sum fetches one that is due a few kilobytes later.
-    Index const lead = 1 + 4096 / (features * Index{sizeof(T)} + 256);
-    for (Index i = 0; i < count; ++i) {
-      Candidate<R>& candidate = candidates[i];
-      if (candidate.settled()) continue;
-      T const* const later = shard_.rows.row(candidates[lesser(i + lead, count - 1)].row);
-      simd::KnnSums const sums = sum_terms(wide_, shard_.rows.row(candidate.row), later, features);
-      candidate.lower = candidate.upper = final_score<R>(shard_.metric, sums.sum, squares_, sums.row_squares);
+    Index const open =
+        std::partition(candidates, candidates + count, [](Candidate<R> const& each) { return !each.settled(); }) -
+        candidates;
+    if (open == 0) return;
+    Rows rows = rows_from(candidates, 0, open);
+    for (Index first = 0; first < open; first += group) {
+      Rows const next = rows_from(candidates, first + group, open);
+      simd::KnnSums const totals = sum_terms(wide_, rows, next, features);
+      for (Index i = 0; i < lesser(group, open - first); ++i) {
+        Candidate<R>& candidate = candidates[first + i];
+        candidate.lower = candidate.upper =
+            final_score<R>(shard_.metric, totals.sums[i], squares_, totals.row_squares[i]);
+      }
+      rows = next;
     }
   }
 
  private:
+  using Rows = simd::KnnGroup<T const*>;
+  static constexpr Index group = std::tuple_size_v<Rows>;
+
+  /// The last candidate's row fills up a short group.
+  Rows rows_from(Candidate<R> const* candidates, Index first, Index count) const {
+    Rows rows{};
+    for (Index i = 0; i < group; ++i) rows[i] = shard_.rows.row(candidates[lesser(first + i, count - 1)].row);
+    return rows;
+  }
+
   Shard<T> const& shard_;
   T const* query_;
   double squares_;

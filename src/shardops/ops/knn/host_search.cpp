@@ -14,7 +14,7 @@ namespace shardops::knn {
 namespace {
 
 /// Rows that are read in their order in memory.
-constexpr Index granule_rows = 240;
+constexpr Index granule_rows = 480;
 /// Multiplications in one task, which then takes well under a second.
 constexpr Index task_size = Index{1} << 35;
 
@@ -100,11 +100,15 @@ class HostSearch<T>::Sweep {
     }
   }
 
+  /// A tile takes every few rows of the granule, and the next tile the row after each. The processor then follows as
+  /// many streams as a tile has rows, and fetches the next tile during the GEMM.
   void visit(Range granule) {
-    for (Index j = 0; j < block_.size(); ++j) set_bar(j, granule.begin);
-    Index const height = lesser(panels_.data != nullptr ? panel_strip_rows : granule_rows, search_.sizes_.tile_rows);
-    for (Index first = granule.begin; first < granule.end; first += height) {
-      Matrix<R const> const rows = staged({first, lesser(first + height, granule.end)});
+    granule_ = granule;
+    for (Index j = 0; j < block_.size(); ++j) set_bar(j);
+    step_ = ceil_div(granule.size(), tile_height());
+    for (Index first = granule.begin; first < granule.begin + step_; ++first) {
+      Matrix<R const> const rows = staged({shard_.rows.row(first), ceil_div(granule.end - first, step_),
+                                           shard_.rows.columns, step_ * shard_.rows.stride});
       panels_.data != nullptr ? screen_by_panels(rows, first) : screen_at_once(rows, first);
     }
   }
@@ -113,13 +117,18 @@ class HostSearch<T>::Sweep {
   using Patch = simd::KnnPatch<R>;
   enum ScanTerm { gain, slope, offset, bar };
 
-  Matrix<R const> staged(Range rows) const {
+  Index tile_height() const {
+    if (panels_.data == nullptr) return search_.sizes_.tile_rows;
+    return lesser(search_.sizes_.tile_rows, panels_.depth > 128 ? panel_short_rows : panel_strip_rows);
+  }
+
+  Matrix<R const> staged(Matrix<T const> rows) const {
     if constexpr (std::is_same_v<T, R>) {
-      if (!search_.sizes_.staged) return shard_.rows.block(rows);
+      if (!search_.sizes_.staged) return rows;
     }
     R* const staged = search_.staged_rows_[worker_];
-    search_.kernels_.stage(shard_.rows.row(rows.begin), rows.size(), shard_.rows.columns, shard_.center, staged);
-    return {staged, rows.size(), shard_.rows.columns};
+    search_.kernels_.stage(rows.data, rows.stride, rows.rows, rows.columns, shard_.center, staged);
+    return {staged, rows.rows, rows.columns};
   }
 
   /// Each panel's products are scanned while they are in the level-1 cache.
@@ -138,48 +147,50 @@ class HostSearch<T>::Sweep {
     scan(tile, first_row, 0);
   }
 
-  /// The least upper bound with which a row from `row` on can pass the cut.
-  void set_bar(Index j, Index row) {
+  /// The least upper bound with which a row of the granule can pass the cut.
+  void set_bar(Index j) {
     Cut<R> const cut = pools_[j].cut;
-    scan_terms_(bar, j) = row > cut.row ? std::nextafter(cut.score, std::numeric_limits<R>::infinity()) : cut.score;
+    bool const loses_ties = granule_.begin > cut.row;
+    scan_terms_(bar, j) = loses_ties ? std::nextafter(cut.score, std::numeric_limits<R>::infinity()) : cut.score;
   }
 
-  void scan(Matrix<R const> tile, Index first_row, Index first_query) {
+  void scan(Matrix<R const> const& tile, Index first_row, Index first_query) {
     for (Index i = 0; i < tile.rows; i += Patch::most_rows) {
       for (Index j = 0; j < tile.columns; j += Patch::most_queries) {
-        select(tile.block({i, lesser(i + Patch::most_rows, tile.rows)}, {j, lesser(j + Patch::most_queries, tile.columns)}),
-               first_row + i, first_query + j);
+        Index const row = first_row + i * step_;
+        Index const query = first_query + j;
+        select({&tile(i, j), tile.stride, lesser(Patch::most_rows, tile.rows - i),
+                lesser(Patch::most_queries, tile.columns - j), shard_.metric == KnnMetric::cosine, shard_.terms + row,
+                step_, &scan_terms_(gain, query), &scan_terms_(slope, query), &scan_terms_(offset, query),
+                &scan_terms_(bar, query)},
+               row, query);
       }
     }
   }
 
-  void select(Matrix<R const> patch, Index first_row, Index first_query) {
-    KnnMetric const metric = shard_.metric;
-    R const* const row_terms = shard_.terms + first_row;
-    Matrix<R const> const terms = scan_terms_.block({0, 4}, {first_query, width_});
+  void select(Patch const& patch, Index first_row, Index first_query) {
     typename Patch::RowSet hits[Patch::most_queries];
-    std::uint64_t queries = search_.kernels_.find_hits(
-        {patch.data, patch.stride, patch.rows, patch.columns, metric == KnnMetric::cosine, row_terms, terms.row(gain),
-         terms.row(slope), terms.row(offset), terms.row(bar)},
-        hits);
-    for (; queries != 0; queries &= queries - 1) {
+    for (std::uint64_t queries = search_.kernels_.find_hits(patch, hits); queries != 0; queries &= queries - 1) {
       Index const column = __builtin_ctzll(queries);
       Index const j = first_query + column;
-      QueryTerms<R> const query = terms_[j];
+      QueryTerms<R> const terms = terms_[j];
       Candidate<R>* const candidates = search_.candidates(first_pool_ + j);
       Index count = pools_[j].count;
+      __builtin_prefetch(candidates + count + 4);
       for (std::uint64_t rows = hits[column]; rows != 0; rows &= rows - 1) {
         Index const i = __builtin_ctzll(rows);
-        candidates[count++] = query.candidate(metric, patch(i, column), row_terms[i], first_row + i);
+        Index const row = first_row + i * patch.row_step;
+        candidates[count++] =
+            terms.candidate(shard_.metric, patch.products[i * patch.stride + column], shard_.terms[row], row);
       }
       pools_[j].count = count;
-      if (count >= search_.sizes_.crowded) make_room(j, first_row);
+      if (count >= search_.sizes_.crowded) make_room(j);
     }
   }
 
-  void make_room(Index j, Index row) {
+  void make_room(Index j) {
     search_.selection(first_pool_ + j, seat_).make_room(search_.rescoring(block_.begin + j, seat_));
-    set_bar(j, row);
+    set_bar(j);
   }
 
   HostSearch const& search_;
@@ -194,6 +205,9 @@ class HostSearch<T>::Sweep {
   Matrix<R const> factor_;
   Panels<R> panels_;
   Matrix<R> scan_terms_;
+  Range granule_;
+  /// From one row of a tile to the next.
+  Index step_ = 1;
 };
 
 template <class T>
@@ -215,7 +229,7 @@ void HostSearch<T>::stage_queries() {
   Matrix<R> const staged(staged_queries_.data(), round_up(rows.rows, query_lanes), rows.columns);
   host_for("shardops::knn::stage_queries", ceil_div(rows.rows, largest_block), [&](Index task, int /*worker*/) {
     Range const part = piece({0, rows.rows}, largest_block, task);
-    kernels_.stage(rows.row(part.begin), part.size(), rows.columns, shard_.center, staged.row(part.begin));
+    kernels_.stage(rows.row(part.begin), rows.stride, part.size(), rows.columns, shard_.center, staged.row(part.begin));
   });
   std::fill(staged.row(rows.rows), staged.row(staged.rows), R{0});
 }

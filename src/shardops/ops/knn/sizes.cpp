@@ -116,8 +116,8 @@ double search_bytes(Job const& job, Sizes const& sizes, Prices const& prices) {
     double const workers = host_workers();
     double const selectors = std::min(workers, real(sizes.pools));
     double const padding = real(round_up(sizes.batch, query_lanes) - sizes.batch) * features * prices.real;
-    tiles = workers * (tiles + (real(sizes.panel_queries) * features + 4 * largest_block) * prices.real) +
-            padding + selectors * (real(sizes.capacity + query_lanes) * prices.real + features * sizeof(double));
+    tiles = workers * (tiles + (real(sizes.panel_queries) * features + 4 * largest_block) * prices.real) + padding +
+            selectors * (real(sizes.capacity + query_lanes) * prices.real + features * sizeof(double));
   }
   return tiles + real(sizes.batch) * prices.query + real(sizes.pools) * prices.pool +
          real(sizes.ballot_boxes) * prices.ballot_box;

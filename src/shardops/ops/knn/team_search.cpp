@@ -106,7 +106,8 @@ class TeamSearch final : public Search<T> {
     Index const width =
         fitting < shard_.rows.rows && fitting > team_strip ? fitting / team_strip * team_strip : fitting;
     Index const slices = clamped<Index>(width / team_strip, 1, lesser(sizes_.pools / count, Index{most_team_slices}));
-    TeamBatch<T> const batch{shard_, queries, pools_.heads.data(), pools_.candidates.data(), sizes_.crowded, sizes_.capacity, slices};
+    TeamBatch<T> const batch{shard_,          queries, pools_.heads.data(), pools_.candidates.data(), sizes_.crowded,
+                             sizes_.capacity, slices};
     empty_pools(space, batch.heads, batch.pools());
     Matrix<T const> const factor = centered(space, queries.rows, shard_.center, staged_queries_.data());
 
