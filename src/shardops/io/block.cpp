@@ -80,7 +80,9 @@ class BlockReader {
     stored_bytes_ = block.encoding.bytes();
     Handle const access(H5Pcreate(H5P_DATASET_ACCESS));
     if (!block.chunk.empty()) {
-      Index const bytes = std::max(volume(block.chunk) * stored_bytes_, shares_chunks ? shared_cache_bytes : 0);
+      Index const chunk_bytes = volume(block.chunk) * stored_bytes_;
+      Index const needed = block.is_filtered ? chunk_bytes : std::min(chunk_bytes, shared_cache_bytes);
+      Index const bytes = std::max(needed, shares_chunks ? shared_cache_bytes : 0);
       checked(H5Pset_chunk_cache(access, cache_slots, bytes, H5D_CHUNK_CACHE_W0_DEFAULT));
     }
     dataset_ = open_dataset(file_, block.dataset, access);

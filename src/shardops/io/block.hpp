@@ -16,6 +16,8 @@ struct Block {
   Shape shape;
   /// Empty unless the dataset is chunked.
   Shape chunk;
+  /// Its chunks can only be read whole.
+  bool is_filtered = false;
   Encoding encoding;
   Box in_dataset;
   Box in_tensor;

@@ -140,7 +140,9 @@ class Describer {
       Shape const shape = shape_of_dataset(dataset);
       volume(shape);
       Encoding const encoding = encoding_of(dataset, as_bfloat16_, address);
-      Inspected found{{file, name, shape, chunk_of(creation, shape.size()), encoding, whole(shape), whole(shape)}, {}};
+      bool const is_filtered = H5Pget_nfilters(creation) > 0;
+      Inspected found{
+          {file, name, shape, chunk_of(creation, shape.size()), is_filtered, encoding, whole(shape), whole(shape)}, {}};
       if (H5Pget_layout(creation) == H5D_VIRTUAL) {
         found.sources = sources_of(found.whole, mappings_of(dataset, address), depth);
       }

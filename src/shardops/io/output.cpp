@@ -119,4 +119,14 @@ bool Output::publish() {
   return published;
 }
 
+std::optional<std::string> Output::salvage() {
+  auto& file = state_->file;
+  bool const has_steps = file && file->has_steps();
+  bool const is_first = !exists(state_->names.output);
+  if (is_first) publish();
+  file.reset();
+  if (!has_steps) return std::nullopt;
+  return is_first ? state_->names.output : state_->names.working;
+}
+
 }  // namespace shardops::io

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -69,7 +70,8 @@ class Output {
   /// Collective. The finished steps that an earlier run, be it killed, left for this path in this layout.
   std::vector<StepRecord> earlier_steps();
 
-  /// Collective, before the first write. Carries these of the earlier steps over.
+  /// Collective, before the first write. Carries these of the earlier steps over. The job may end at one of its
+  /// heartbeats.
   void keep(std::vector<std::string> const& steps);
 
   /// The file from which the tensors of kept steps can be read between writes, at /STEP/NAME.
@@ -83,6 +85,10 @@ class Output {
   /// Gives the file its name and returns true, if it holds a step. It does not communicate: rank 0 alone calls it,
   /// outside write_step, and nothing can be written after it.
   bool publish();
+
+  /// In place of publish, after a failure: an earlier output is worth more than the first steps of this one. If there
+  /// is one, the finished steps stay under the temporary name. Returns the file that has them, if there are any.
+  std::optional<std::string> salvage();
 
  private:
   struct State;

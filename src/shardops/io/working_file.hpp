@@ -31,6 +31,7 @@ class WorkingFile {
   /// Undoes begin_step, once no rank is writing. If that fails, the journal stays for the next to try.
   void drop_step() noexcept;
 
+  bool has_steps() const { return steps_ > 0; }
   bool publish();
 
  private:

@@ -49,8 +49,8 @@ Executor::~Executor() { supervisor_.on_halt(nullptr); }
 
 std::string Executor::salvage(ExitCode code) {
   meter_.clear();
-  if (output_.publish())
-    return fmt::format("; the finished steps are in {}, and run.resume=true goes on from them", job_.output());
+  auto const file = code == stopped && output_.publish() ? job_.output() : output_.salvage();
+  if (file) return fmt::format("; the finished steps are in {}, and run.resume=true goes on from them", *file);
   return code == stopped ? "; no step had finished" : "";
 }
 
@@ -78,14 +78,12 @@ void Executor::run() {
 std::vector<std::optional<io::StepRecord>> Executor::resume(std::vector<std::string> const& fingerprints) {
   std::vector<std::optional<io::StepRecord>> kept(job_.steps.size());
   if (!job_.deck.run.flag("resume")) return kept;
-  supervisor_.shelter([&] {
-    kept = steps_to_keep(job_, fingerprints, output_.earlier_steps());
-    std::vector<std::string> names;
-    for (auto const& record : kept) {
-      if (record) names.push_back(record->name);
-    }
-    output_.keep(names);
-  });
+  kept = steps_to_keep(job_, fingerprints, output_.earlier_steps());
+  std::vector<std::string> names;
+  for (auto const& record : kept) {
+    if (record) names.push_back(record->name);
+  }
+  output_.keep(names);
   return kept;
 }
 
