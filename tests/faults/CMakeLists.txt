@@ -1,0 +1,19 @@
+# Not sanitized, as it is loaded before the sanitizers' run time.
+add_library(faulty_disk MODULE faulty_disk.cpp)
+target_compile_features(faulty_disk PRIVATE cxx_std_17)
+target_compile_options(faulty_disk PRIVATE -Wall -Wextra $<$<BOOL:${SHARDOPS_WERROR}>:-Werror>)
+target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
+
+shardops_test_program(faults SOURCES chain.cpp disk_test.cpp resume_test.cpp signal_test.cpp
+                      LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
+target_compile_definitions(test_faults PRIVATE FAULTY_DISK="$<TARGET_FILE:faulty_disk>"
+                           KEPT_OUTPUTS="${CMAKE_CURRENT_SOURCE_DIR}/version1")
+add_dependencies(test_faults faulty_disk)
+
+foreach(suite Disk Resume Signal)
+  string(TOLOWER ${suite} name)
+  foreach(setting single_1 single_3 per_rank_1 per_rank_3)
+    shardops_add_test(faults.${name}.${setting} COMMAND $<TARGET_FILE:test_faults> --gtest_filter=${suite}.*/${setting}
+                      TIMEOUT 900 LABELS faults)
+  endforeach()
+endforeach()
