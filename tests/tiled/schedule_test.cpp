@@ -61,6 +61,41 @@ TEST(Schedule, BalancesTilesBySizeAndItsPartsCoverTheVideoOnce) {
   }
 }
 
+/// Plays a rank's run, and says whether two strips that are needed at once ever share memory.
+testing::AssertionResult strips_stay_apart(Schedule const& schedule, int rank) {
+  tiled::Shelves const shelves(schedule, rank);
+  Range const own = schedule.tiles_of(rank);
+  std::multimap<Index, Range> held;
+  auto const hold = [&](std::size_t direction, Index number) {
+    Index const size = schedule.strip_elements({number, number + 1}, schedule.directions()[direction]);
+    if (size == 0) return true;
+    Range const place{shelves.offset(direction, number), shelves.offset(direction, number) + size};
+    bool const free = std::all_of(held.begin(), held.end(),
+                                  [&](auto const& other) { return intersect(place, other.second).empty(); });
+    held.emplace(number, place);
+    return free && place.end <= shelves.size();
+  };
+  for (Index number = own.begin; number < own.end; ++number) {
+    for (std::size_t i = 0; i < schedule.directions().size(); ++i) {
+      Index const lag = schedule.directions()[i].lag;
+      bool const received = number - lag >= own.begin || hold(i, number);
+      bool const made = number + lag >= schedule.tiling().tiles() || hold(i, number + lag);
+      if (!received || !made) return testing::AssertionFailure() << "at tile " << number << ", direction " << i;
+    }
+    if (!shelves.waiting().contains(number)) held.erase(number);
+  }
+  return testing::AssertionSuccess();
+}
+
+TEST(Schedule, StripsThatAreNeededAtOnceNeverShareMemory) {
+  Random random(31);
+  for (int trial = 0; trial < 200; ++trial) {
+    Job const job = random_job(random, Element::float32);
+    Schedule const schedule(tiling_of(job.z, job.options), static_cast<int>(random.integer(1, 4)));
+    for (int rank = 0; rank < schedule.ranks(); ++rank) EXPECT_TRUE(strips_stay_apart(schedule, rank)) << trial;
+  }
+}
+
 TEST(Schedule, OnlyTheOverlapTravels) {
   TiledDecodeOptions options{{2, 8, 8}, 0.25, 0, 8, 4};
   options.blend = TileBlend::seamless;
@@ -75,10 +110,13 @@ TEST(Schedule, ARankKeepsNoMoreStripsOfALongerLatent) {
   for (TileBlend const blend : {TileBlend::reference, TileBlend::seamless}) {
     TiledDecodeOptions options{{4, 32, 32}, 0.25, 0.25, 8, 4};
     options.blend = blend;
-    auto const kept = [&](Index frames) {
-      return tiled::Shelves({tiling_of({1, 16, frames, 90, 90}, options), 4}, 2).size();
-    };
-    EXPECT_EQ(kept(60), kept(60000));
+    Index const tile = 3 * 16 * 256 * 256;
+    for (Index const frames : {60, 600, 60000}) {
+      Schedule const schedule(tiling_of({1, 16, frames, 90, 90}, options), 4);
+      // The grid's cross-section has 4 x 4 tiles.
+      EXPECT_LT(tiled::Shelves(schedule, 0).size(), 8 * tile);
+      EXPECT_LT(tiled::Shelves(schedule, 2).size(), 26 * tile);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/function_ref.hpp"
 
 namespace shardops::tiled {
 namespace {
@@ -54,9 +55,9 @@ void for_each_place(std::array<Range, 3> const& block, FunctionRef<void(Triple c
 Schedule::Schedule(Tiling const& tiling, int ranks) : tiling_(tiling) {
   require_few_kinds(tiling);
   auto const& axes = tiling.axes;
-  // The bytes of all decoded tiles bound every sum that follows.
-  Index bytes = checked_product(tiling.planes(), sizeof(double));
-  for (Axis const& axis : axes) bytes = checked_product(bytes, axis.decoded_before(axis.tiles()));
+  for (int axis = 0; axis < 3; ++axis) decoded_lengths_[axis] = axes[axis].decoded_before(axes[axis].tiles());
+  // Throws unless the bytes of all decoded tiles fit in 64 bits. They bound every sum that follows.
+  volume(Shape{tiling.planes(), decoded_lengths_[0], decoded_lengths_[1], decoded_lengths_[2], sizeof(double)});
 
   std::stable_sort(order_.begin(), order_.end(), [&](int a, int b) { return axes[a].tiles() > axes[b].tiles(); });
   steps_[order_[2]] = 1;
@@ -69,12 +70,14 @@ Schedule::Schedule(Tiling const& tiling, int ranks) : tiling_(tiling) {
 void Schedule::find_directions() {
   auto const& axes = tiling_.axes;
   auto const add = [&](Triple const& distance) {
-    Direction direction{distance, 0, tiling_.planes()};
+    Direction direction{distance, 0, tiling_.planes(), 0, {}};
     for (int axis = 0; axis < 3; ++axis) {
       if (distance[axis] > axes[axis].depth()) return;
       direction.lag += distance[axis] * steps_[axis];
       direction.largest *= axes[axis].longest_strip(distance[axis]);
+      direction.lengths[axis] = axes[axis].strips_before(axes[axis].tiles(), distance[axis]);
     }
+    direction.most_waiting = window_bound(direction);
     directions_.push_back(direction);
     longest_lag_ = greater(longest_lag_, direction.lag);
   };
@@ -83,6 +86,21 @@ void Schedule::find_directions() {
   } else {
     for_each_place({Range{0, axes[0].depth() + 1}, {0, axes[1].depth() + 1}, {0, axes[2].depth() + 1}}, add);
   }
+}
+
+/// Along the slowest axis that a direction crosses by d tiles, such a window meets each place on the faster axes at
+/// most d + 1 times. Only the last tile of an axis can have a longer strip than the first that has one.
+Index Schedule::window_bound(Direction const& direction) const {
+  Index bound = tiling_.planes();
+  bool crossed = false;
+  for (int const axis : order_) {
+    Axis const& along = tiling_.axes[axis];
+    Index const distance = direction.distance[axis];
+    Index const in_a_row = along.longest_strip(distance) + distance * along.strip(distance, distance).size();
+    bound *= crossed ? direction.lengths[axis] : in_a_row;
+    crossed = crossed || distance > 0;
+  }
+  return bound / (direction.lag + 1) < direction.largest ? bound : (direction.lag + 1) * direction.largest;
 }
 
 void Schedule::deal(int ranks) {
@@ -132,7 +150,8 @@ Triple Schedule::place(Index number) const {
   return result;
 }
 
-Index Schedule::sum_before(Index number, FunctionRef<Index(int, Index)> before) const {
+template <class Before>
+Index Schedule::sum_before(Index number, Triple const& totals, Before const& before) const {
   Triple const at = place(number);
   Index sum = 0;
   Index all_faster = 1;
@@ -140,23 +159,26 @@ Index Schedule::sum_before(Index number, FunctionRef<Index(int, Index)> before) 
     int const axis = order_[level];
     Index const earlier = before(axis, at[axis]);
     sum = earlier * all_faster + (sum > 0 ? (before(axis, at[axis] + 1) - earlier) * sum : 0);
-    all_faster *= before(axis, tiling_.axes[axis].tiles());
+    all_faster *= totals[axis];
   }
   return sum;
 }
 
 Index Schedule::load_before(Index number) const {
-  return sum_before(number, [&](int axis, Index tile) { return tiling_.axes[axis].decoded_before(tile); });
+  return sum_before(number, decoded_lengths_,
+                    [&](int axis, Index tile) { return tiling_.axes[axis].decoded_before(tile); });
 }
 
 Index Schedule::load(Range numbers) const { return load_before(numbers.end) - load_before(numbers.begin); }
 
+Index Schedule::strips_before(Index number, Direction const& direction) const {
+  return tiling_.planes() * sum_before(number, direction.lengths, [&](int axis, Index tile) {
+           return tiling_.axes[axis].strips_before(tile, direction.distance[axis]);
+         });
+}
+
 Index Schedule::strip_elements(Range numbers, Direction const& direction) const {
-  if (numbers.empty()) return 0;
-  auto const before = [&](int axis, Index tile) {
-    return tiling_.axes[axis].strips_before(tile, direction.distance[axis]);
-  };
-  return tiling_.planes() * (sum_before(numbers.end, before) - sum_before(numbers.begin, before));
+  return numbers.empty() ? 0 : strips_before(numbers.end, direction) - strips_before(numbers.begin, direction);
 }
 
 Range Schedule::receivers(int rank, Direction const& direction) const {

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "shardops/core/function_ref.hpp"
 #include "shardops/ops/tiled/tiling.hpp"
 
 namespace shardops::tiled {
@@ -14,6 +13,10 @@ struct Direction {
   Index lag;
   /// The most elements that one of the strips has.
   Index largest;
+  /// At least the elements of any `lag + 1` consecutive strips, which is how many wait at a time.
+  Index most_waiting;
+  /// By axis, the sum of the strips' lengths.
+  Triple lengths;
 };
 
 /// Who decodes which tile. Tiles are numbered with the axis that has most of them slowest, so that few strips wait
@@ -37,7 +40,8 @@ class Schedule {
 
   /// The samples of one plane that these tiles decode to.
   Index load(Range numbers) const;
-  /// The elements of the strips that these tiles get from one direction.
+  /// The elements of the strips that earlier tiles get from one direction.
+  Index strips_before(Index number, Direction const& direction) const;
   Index strip_elements(Range numbers, Direction const& direction) const;
   /// The tiles of other ranks that get a strip from this one's.
   Range receivers(int rank, Direction const& direction) const;
@@ -53,14 +57,18 @@ class Schedule {
   void find_directions();
   void deal(int ranks);
   std::vector<Block> blocks(Range numbers) const;
-  /// The sum over earlier tiles of a product of one length for each axis, given the running sums of those lengths.
-  Index sum_before(Index number, FunctionRef<Index(int axis, Index tile)> before) const;
+  Index window_bound(Direction const& direction) const;
+  /// The sum over earlier tiles of a product of one length for each axis, from the running sums `before(axis, tile)`
+  /// of those lengths, and their totals.
+  template <class Before>
+  Index sum_before(Index number, Triple const& totals, Before const& before) const;
   Index load_before(Index number) const;
 
   Tiling tiling_;
   /// The axes from slowest to fastest, and by axis the step in number from one tile to the next.
   std::array<int, 3> order_{0, 1, 2};
   Triple steps_{};
+  Triple decoded_lengths_{};
   std::vector<Direction> directions_;
   Index longest_lag_ = 0;
   std::vector<Index> cuts_;

@@ -4,23 +4,27 @@
 
 namespace shardops::tiled {
 
-Shelves::Shelves(Schedule const& schedule, int rank) {
+Shelves::Shelves(Schedule const& schedule, int rank) : schedule_(&schedule) {
   Range const own = schedule.tiles_of(rank);
+  if (own.empty()) return;
   waiting_ = {own.begin, own.begin > 0 ? lesser(own.end, own.begin + schedule.longest_lag()) : 0};
   for (Direction const& direction : schedule.directions()) {
-    Index const passing = lesser(own.size(), own.end + direction.lag - waiting_.end);
-    Shelf const shelf{size_, direction.largest, lesser(direction.lag + 1, passing)};
+    Index const end = lesser(own.end + direction.lag, schedule.tiling().tiles());
+    Index const passing = schedule.strip_elements({first_passing(direction), end}, direction);
+    Shelf const shelf{size_, schedule.strip_elements(waiting_, direction), direction.most_waiting};
     shelves_.push_back(shelf);
-    size_ = checked_sum(size_, checked_product(shelf.slot, waiting_.size() + shelf.ring));
+    // A strip that meets the end of the ring runs on, in one piece.
+    size_ += shelf.waiting + lesser(passing, shelf.ring + (direction.lag > 0 ? direction.largest : 0));
   }
-  size_ = checked_sum(size_, simd::row_padding);
+  size_ += simd::row_padding;
 }
 
 Index Shelves::offset(std::size_t direction, Index number) const {
   Shelf const& shelf = shelves_[direction];
-  Index const slot =
-      number < waiting_.end ? number - waiting_.begin : waiting_.size() + (number - waiting_.end) % shelf.ring;
-  return shelf.first + slot * shelf.slot;
+  Direction const& along = schedule_->directions()[direction];
+  if (number < waiting_.end) return shelf.first + schedule_->strip_elements({waiting_.begin, number}, along);
+  Index const earlier = along.lag > 0 ? schedule_->strip_elements({first_passing(along), number}, along) : 0;
+  return shelf.first + shelf.waiting + earlier % shelf.ring;
 }
 
 StitchSizes::StitchSizes(Schedule const& schedule, int rank) {

@@ -9,10 +9,11 @@ namespace shardops::tiled {
 
 /// Where in one block of memory a rank keeps each strip, from the decoding of its tile to its blending or sending.
 ///
-/// A rank's first tiles may need strips of other ranks, which come when all have decoded; they wait, each with slots of
-/// its own. The rest share a ring of slots for each direction. Neither grows with the slowest axis of the tile grid.
+/// A rank's first tiles may need strips of other ranks, which come when all have decoded; they wait, each with room of
+/// its own. The rest share a ring for each direction. Neither grows with the slowest axis of the tile grid.
 class Shelves {
  public:
+  /// It must not outlive the schedule.
   Shelves(Schedule const& schedule, int rank);
 
   /// The tiles that are blended after the exchange.
@@ -24,9 +25,16 @@ class Shelves {
 
  private:
   struct Shelf {
-    Index first, slot, ring;
+    /// Where it starts, and the elements of the waiting tiles' strips and of the ring.
+    Index first, waiting, ring;
   };
 
+  /// The first tile that does not wait and gets its strip from this rank.
+  Index first_passing(Direction const& direction) const {
+    return greater(waiting_.end, waiting_.begin + direction.lag);
+  }
+
+  Schedule const* schedule_;
   Range waiting_;
   std::vector<Shelf> shelves_;
   Index size_ = 0;

@@ -23,6 +23,8 @@ class Stitcher {
 
   /// Does not communicate.
   Stitcher(Comm comm, Tiling const& tiling, std::shared_ptr<TileDecoder<T>> decoder);
+  Stitcher(Stitcher const&) = delete;
+  Stitcher& operator=(Stitcher const&) = delete;
 
   Schedule const& schedule() const { return schedule_; }
 

@@ -49,6 +49,8 @@ void require_video(VideoOut const& video, Element element, std::vector<Box> cons
 
 template <class T>
 struct TiledDecode<T>::State {
+  State(Comm ranks, tiled::Tiling tiles) : comm(std::move(ranks)), tiling(std::move(tiles)) {}
+
   Comm comm;
   tiled::Tiling tiling;
   /// Just one of the two.
@@ -63,7 +65,7 @@ TiledDecode<T>::TiledDecode(Comm const& comm, Shape const& z_shape, TiledDecodeO
     TiledDecodeOptions resolved = options;
     resolved.kernel = resolve(options.kernel);
     Index const channels = decoder ? decoder->channels() : tiled::trilinear_channels;
-    state_ = std::make_unique<State>(State{comm, {z_shape, resolved, channels, element_of<T>()}, {}, {}});
+    state_ = std::make_unique<State>(comm, tiled::Tiling(z_shape, resolved, channels, element_of<T>()));
   });
   require_same_job(comm, state_->tiling, decoder != nullptr);
   comm.agree([&] {
