@@ -190,6 +190,9 @@ TEST(Fingerprint, FollowsTheFileAndTheOptionsButNotTheFolder) {
   auto const time = std::filesystem::last_write_time(other / "a.h5");
   std::filesystem::last_write_time(other / "a.h5", time + std::chrono::seconds(1));
   EXPECT_NE(io::open_source(stored(other / "a.h5"))->fingerprint(), first);
+  save(folder / "a.h5", "x", {2}, {1, 3});
+  std::filesystem::last_write_time(folder / "a.h5", time);
+  EXPECT_NE(io::open_source(stored(folder / "a.h5"))->fingerprint(), first);
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ class Source {
   /// Every file that the values come from, the sources of virtual datasets too.
   virtual std::vector<std::string> files() const = 0;
 
-  /// Text that changes when those files or the options do, but not when their folder does. It reads no data.
+  /// Text that changes when those files or the options do, but not when their folder does. It reads no more than
+  /// 64 KiB of each file.
   virtual std::string fingerprint() const = 0;
 };
 

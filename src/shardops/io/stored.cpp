@@ -5,9 +5,12 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <fstream>
 
 #include "shardops/io/dataset.hpp"
+#include "shardops/io/hash.hpp"
 #include "shardops/io/input_file.hpp"
 #include "shardops/io/latitude.hpp"
 #include "shardops/io/origin.hpp"
@@ -50,6 +53,21 @@ std::string stamp_of(std::string const& file) {
                      status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
+/// A hash of blocks spread through the file, or of all of a small one. Archives and images often flatten the times.
+std::uint64_t sample_of(std::string const& file) {
+  constexpr Index blocks = 16;
+  std::array<std::uint64_t, 512> block{};
+  constexpr auto block_bytes = static_cast<Index>(sizeof block);
+  std::ifstream stream(file, std::ios::binary | std::ios::ate);
+  Index const size = stream.tellg();
+  std::uint64_t hash = 0;
+  for (Index at = 0; at < size; at += std::max(block_bytes, ceil_div(size, blocks))) {
+    stream.seekg(at).read(reinterpret_cast<char*>(block.data()), std::min(block_bytes, size - at));
+    for (std::uint64_t const word : block) hash = split_mix(hash, word);
+  }
+  return hash;
+}
+
 class StoredOrigin : public Origin {
  public:
   explicit StoredOrigin(StoredTensor const& tensor)
@@ -73,7 +91,12 @@ class StoredOrigin : public Origin {
   Shape const& shape() const override { return joined_.shape; }
   void read(std::vector<Window> const& windows) const override { read_blocks(joined_.blocks, windows); }
   std::vector<std::string> files() const override { return {joined_.files.begin(), joined_.files.end()}; }
-  std::string fingerprint() const override { return fingerprint_; }
+
+  std::string fingerprint() const override {
+    std::uint64_t samples = 0;
+    for (std::string const& file : joined_.files) samples += sample_of(file);
+    return fmt::format("{} samples {:016x}", fingerprint_, samples);
+  }
 
   std::vector<std::vector<double>> latitudes(int axis) const override {
     std::vector<std::vector<double>> lists;
