@@ -28,6 +28,10 @@ if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
 endif()
 add_library(shardops::shardops ALIAS shardops)
 
+if(NOT SHARDOPS_PROGRAM)
+  return()
+endif()
+
 shardops_library(shardops_deck deck)
 target_link_libraries(shardops_deck PUBLIC shardops_core PRIVATE tomlplusplus::tomlplusplus)
 

@@ -3,6 +3,8 @@
 function(shardops_set_flags target)
   target_compile_features(${target} PUBLIC cxx_std_17)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${SHARDOPS_WERROR}>:-Werror>)
+  # A parent project that names no build type still gets fast kernels.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>)
   if(SHARDOPS_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_compile_options(${target} PRIVATE -O1 -g1 ${sanitizers})

@@ -22,14 +22,21 @@ Shard allocate_shard(Port const& port, int rank) {
 Shard read_shard(io::Source const& source, Port const& port, int rank) {
   Region const region("shardops::run::read");
   Shard shard = allocate_shard(port, rank);
-  Buffer<char> const stage = stage_for(shard);
-  Index const most = memory_is_host ? shard.size() : stage.size() / size_of(port.element);
-  char* next = shard.memory.data();
+  std::vector<Box> boxes;
   for (Box const& box : shard.boxes) {
-    for_each_piece(box, most, [&](Box const& piece) {
+    if (volume(box) > 0) boxes.push_back(with_axes(box, source.shape().size()));
+  }
+  if (memory_is_host) {
+    source.read_boxes(boxes, port.element, shard.memory.data());
+    return shard;
+  }
+  Buffer<char> const stage = stage_for(shard);
+  char* next = shard.memory.data();
+  for (Box const& box : boxes) {
+    for_each_piece(box, stage.size() / size_of(port.element), [&](Box const& piece) {
       Index const bytes = volume(piece) * size_of(port.element);
-      source.read(with_axes(piece, source.shape().size()), port.element, memory_is_host ? next : stage.data());
-      if (!memory_is_host) copy_to_device(Space(), next, stage.data(), bytes);
+      source.read(piece, port.element, stage.data());
+      copy_to_device(Space(), next, stage.data(), bytes);
       next += bytes;
     });
   }

@@ -1,0 +1,14 @@
+#pragma once
+
+// The whole library. The headers that this one reaches are the public ones, and the ones that are installed.
+
+#include "shardops/comm/comm.hpp"
+#include "shardops/core/error.hpp"
+#include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/copy.hpp"
+#include "shardops/ops/conv3d/conv3d.hpp"
+#include "shardops/ops/conv3d/local_conv3d.hpp"
+#include "shardops/ops/disco/disco_conv.hpp"
+#include "shardops/ops/knn/knn.hpp"
+#include "shardops/ops/siglip/siglip_loss.hpp"
+#include "shardops/ops/tiled/tiled_decode.hpp"

@@ -1,0 +1,72 @@
+// Includes go one way, as docs/architecture.md draws them.
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <set>
+#include <string>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+std::map<std::string, std::set<std::string>> const below{
+    {"core", {}},
+    {"deck", {"core"}},
+    {"io", {"core"}},
+    {"simd", {"core"}},
+    {"exec", {"core", "simd"}},
+    {"comm", {"core", "exec"}},
+    {"ops", {"core", "simd", "exec", "comm"}},
+    {"run", {"core", "deck", "io", "simd", "exec", "comm", "ops"}},
+    {"shardops.hpp", {"core", "exec", "comm", "ops"}}};
+
+/// By the start of a library's header, the folders that may include it.
+std::map<std::string, std::set<std::string>> const users{
+    {"hdf5", {"io"}},        {"H5", {"io"}},           {"nccl", {"comm"}},         {"rccl", {"comm"}}, {"hwy/", {"simd"}},
+    {"toml++", {"deck"}},    {"Kokkos", {"exec"}},     {"cublas", {"exec"}},       {"rocblas", {"exec"}},
+    {"mpi", {"core", "comm", "io", "run"}}};
+
+std::string part(fs::path const& path, int index) { return std::next(path.begin(), index)->string(); }
+
+bool allowed(fs::path const& file, std::string const& header) {
+  std::string const layer = part(file, 1);
+  if (header.rfind("shardops/", 0) == 0) {
+    if (part(header, 1) != layer) return below.at(layer).count(part(header, 1)) > 0;
+    return layer != "ops" || part(header, 2) == part(file, 2);
+  }
+  for (auto const& [start, folders] : users) {
+    if (header.rfind(start, 0) == 0) return folders.count(layer) > 0;
+  }
+  return true;
+}
+
+TEST(Includes, TheRuleTellsRightFromWrong) {
+  EXPECT_TRUE(allowed("shardops/ops/knn/knn.cpp", "shardops/exec/gemm.hpp"));
+  EXPECT_FALSE(allowed("shardops/ops/knn/knn.cpp", "shardops/ops/siglip/options.hpp"));
+  EXPECT_FALSE(allowed("shardops/core/shape.cpp", "shardops/io/source.hpp"));
+  EXPECT_FALSE(allowed("shardops/run/job.cpp", "hdf5.h"));
+}
+
+TEST(Includes, GoOneWay) {
+  char const* const source = std::getenv("SHARDOPS_SOURCE");
+  ASSERT_NE(source, nullptr);
+  fs::path const root = fs::path(source) / "src";
+  int checked = 0;
+  for (auto const& entry : fs::recursive_directory_iterator(root / "shardops")) {
+    if (!entry.is_regular_file()) continue;
+    std::ifstream file(entry.path());
+    for (std::string line; std::getline(file, line);) {
+      if (line.rfind("#include ", 0) != 0) continue;
+      std::string const header = line.substr(10, line.find_first_of("\">", 10) - 10);
+      EXPECT_TRUE(allowed(entry.path().lexically_relative(root), header)) << entry.path() << " includes " << header;
+      ++checked;
+    }
+  }
+  EXPECT_GT(checked, 100);
+}
+
+}  // namespace
