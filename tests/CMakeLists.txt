@@ -58,6 +58,10 @@ function(shardops_add_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
+  # Open MPI's jobs trip over each other's session folders when they start together.
+  set(session ${PROJECT_BINARY_DIR}/Testing/mpi/${name})
+  file(MAKE_DIRECTORY ${session})
+  list(APPEND arg_ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session})
   add_test(NAME ${name} COMMAND ${launcher} ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} LABELS "${arg_LABELS}"
                        ENVIRONMENT "${test_environment};OMP_NUM_THREADS=${threads};${arg_ENVIRONMENT}")

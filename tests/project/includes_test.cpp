@@ -13,22 +13,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::map<std::string, std::set<std::string>> const below{
-    {"core", {}},
-    {"deck", {"core"}},
-    {"io", {"core"}},
-    {"simd", {"core"}},
-    {"exec", {"core", "simd"}},
-    {"comm", {"core", "exec"}},
-    {"ops", {"core", "simd", "exec", "comm"}},
-    {"run", {"core", "deck", "io", "simd", "exec", "comm", "ops"}},
-    {"shardops.hpp", {"core", "exec", "comm", "ops"}}};
+std::map<std::string, std::set<std::string>> const below{{"core", {}},
+                                                         {"deck", {"core"}},
+                                                         {"io", {"core"}},
+                                                         {"simd", {"core"}},
+                                                         {"exec", {"core", "simd"}},
+                                                         {"comm", {"core", "exec"}},
+                                                         {"ops", {"core", "simd", "exec", "comm"}},
+                                                         {"run", {"core", "deck", "io", "simd", "exec", "comm", "ops"}},
+                                                         {"shardops.hpp", {"core", "exec", "comm", "ops"}}};
 
 /// By the start of a library's header, the folders that may include it.
-std::map<std::string, std::set<std::string>> const users{
-    {"hdf5", {"io"}},        {"H5", {"io"}},           {"nccl", {"comm"}},         {"rccl", {"comm"}}, {"hwy/", {"simd"}},
-    {"toml++", {"deck"}},    {"Kokkos", {"exec"}},     {"cublas", {"exec"}},       {"rocblas", {"exec"}},
-    {"mpi", {"core", "comm", "io", "run"}}};
+std::map<std::string, std::set<std::string>> const users{{"hdf5", {"io"}},      {"H5", {"io"}},
+                                                         {"nccl", {"comm"}},    {"rccl", {"comm"}},
+                                                         {"hwy/", {"simd"}},    {"toml++", {"deck"}},
+                                                         {"Kokkos", {"exec"}},  {"cublas", {"exec"}},
+                                                         {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}}};
 
 std::string part(fs::path const& path, int index) { return std::next(path.begin(), index)->string(); }
 

@@ -44,7 +44,7 @@ std::vector<std::string> command_for(std::vector<std::string> const& arguments, 
   dup2(open((logs / "out").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDOUT_FILENO);
   dup2(open((logs / "err").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);
   // Open MPI's jobs trip over each other's folders when they start together, and killed ones leave theirs behind.
-  setenv("OMPI_MCA_orte_tmpdir_base", logs.path().c_str(), 0);
+  setenv("OMPI_MCA_orte_tmpdir_base", logs.path().c_str(), 1);
   setenv("OMPI_MCA_btl_vader_backing_directory", logs.path().c_str(), 0);
   // Otherwise mpiexec waits for seconds after a rank has failed.
   setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 0);

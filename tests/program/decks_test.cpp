@@ -1,0 +1,46 @@
+#include <gmock/gmock.h>
+
+#include "program/outputs.hpp"
+#include "program/project_files.hpp"
+#include "support/program.hpp"
+
+namespace shardops::test {
+namespace {
+
+TEST(Decks, EverySmallOneRuns) {
+  Scratch const scratch;
+  for (auto const& deck : small_decks()) {
+    Outcome const outcome = run_program({"run", deck.string(), "run.warmup=0", "run.repeat=1"}, {1, scratch.path()});
+    EXPECT_EQ(outcome.exit_code, 0) << deck << outcome;
+  }
+}
+
+TEST(Decks, EveryOneIsValidForFewRanksAndForThousands) {
+  Scratch const scratch;
+  for (auto const& deck : files_under(source_folder() / "inputs", ".toml")) {
+    for (char const* const ranks : {"3", "4096"}) {
+      Outcome const outcome =
+          run_program({"check", deck.string(), "--ranks", ranks, "run.memory_limit=1TiB"}, {1, scratch.path()});
+      EXPECT_EQ(outcome.exit_code, 0) << deck << outcome;
+    }
+  }
+}
+
+TEST(Decks, TheTourReadsTheDigitsAndIsTheSameOnMoreRanks) {
+  Scratch const scratch;
+  std::string const tour = (source_folder() / "inputs/tour.toml").string();
+  Outcome const alone = run_program({"run", tour, "run.repeat=1"}, {1, scratch.path()});
+  ASSERT_EQ(alone.exit_code, 0) << alone;
+  EXPECT_THAT(alone.out,
+              testing::AllOf(testing::HasSubstr("GFLOP/s"), testing::HasSubstr("%"), testing::HasSubstr("loss")));
+  EXPECT_THAT(dataset_values(scratch / "tour.h5", "/digits/top1"), testing::Each(testing::Gt(0.93)));
+
+  Outcome const spread = run_program({"run", tour, "run.repeat=1", "run.output=three.h5"}, {3, scratch.path()});
+  ASSERT_EQ(spread.exit_code, 0) << spread;
+  Outcome const compared = run_program({"compare", "tour.h5", "three.h5", "--rtol", "1e-2"}, {1, scratch.path()});
+  EXPECT_THAT(compared.out,
+              testing::AllOf(testing::HasSubstr("/pairs/rank_loss"), testing::HasSubstr(", 1 different")));
+}
+
+}  // namespace
+}  // namespace shardops::test
