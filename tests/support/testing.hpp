@@ -12,6 +12,7 @@
 #include "shardops/comm/comm.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/kernel.hpp"
+#include "shardops/exec/shaped_view.hpp"
 
 namespace shardops::test {
 
@@ -57,11 +58,7 @@ class Tensor {
   /// An output, filled with a value that no test expects.
   explicit Tensor(Shape const& shape) : Tensor(shape, std::vector<double>(volume(shape), -7.5e8)) {}
 
-  Out<T, Rank> view() const {
-    Kokkos::LayoutRight layout;
-    for (int axis = 0; axis < Rank; ++axis) layout.dimension[axis] = shape_.at(axis);
-    return Out<T, Rank>(buffer_.data(), layout);
-  }
+  Out<T, Rank> view() const { return shaped_view<Rank>(buffer_.data(), shape_); }
 
   std::vector<double> values() const {
     auto const host = to_host(Space(), buffer_.data(), buffer_.size());

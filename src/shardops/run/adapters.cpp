@@ -11,11 +11,7 @@ Adapter tiled_adapter();
 
 std::vector<Adapter> const& adapters() {
   static std::vector<Adapter> const table{
-      siglip_adapter(),
-      conv3d_adapter(),
-      knn_adapter(),
-      disco_adapter(),
-      tiled_adapter(),
+      siglip_adapter(), conv3d_adapter(), knn_adapter(), disco_adapter(), tiled_adapter(),
       //
   };
   return table;

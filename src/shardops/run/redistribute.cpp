@@ -4,8 +4,8 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/team.hpp"
+#include "shardops/io/pieces.hpp"
 #include "shardops/run/job.hpp"
-#include "shardops/run/pieces.hpp"
 #include "shardops/run/shard_io.hpp"
 
 namespace shardops::run {
@@ -67,7 +67,7 @@ std::vector<Message> messages_between(std::vector<Block> const& held, std::vecto
   for (Block const& from : held) {
     for (Block const& to : wanted) {
       if (!meet(from.box, to.box)) continue;
-      for_each_piece(intersect(from.box, to.box), most, [&](Box const& piece) {
+      io::for_each_piece(intersect(from.box, to.box), most, [&](Box const& piece) {
         if (messages.empty() || messages.back().size + volume(piece) > most) messages.emplace_back();
         messages.back().parts.push_back({from, to, piece, messages.back().size});
         messages.back().size += volume(piece);

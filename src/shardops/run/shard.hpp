@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardops/exec/buffer.hpp"
-#include "shardops/exec/space.hpp"
+#include "shardops/exec/shaped_view.hpp"
 
 namespace shardops::run {
 
@@ -30,9 +30,7 @@ struct Shard {
   Out<T, Rank> view() const {
     if (boxes.empty()) return {};
     if (boxes.size() > 1 || boxes[0].size() != Rank) throw std::logic_error("a shard is used with the wrong shape");
-    Kokkos::LayoutRight layout;
-    for (int axis = 0; axis < Rank; ++axis) layout.dimension[axis] = boxes[0][axis].size();
-    return Out<T, Rank>(data<T>(), layout);
+    return shaped_view<Rank>(data<T>(), extents(boxes[0]));
   }
 };
 

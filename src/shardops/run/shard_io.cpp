@@ -1,8 +1,8 @@
 #include "shardops/run/shard_io.hpp"
 
 #include "shardops/exec/copy.hpp"
+#include "shardops/io/pieces.hpp"
 #include "shardops/run/job.hpp"
-#include "shardops/run/pieces.hpp"
 
 namespace shardops::run {
 namespace {
@@ -33,7 +33,7 @@ Shard read_shard(io::Source const& source, Port const& port, int rank) {
   Buffer<char> const stage = stage_for(shard);
   char* next = shard.memory.data();
   for (Box const& box : boxes) {
-    for_each_piece(box, stage.size() / size_of(port.element), [&](Box const& piece) {
+    io::for_each_piece(box, stage.size() / size_of(port.element), [&](Box const& piece) {
       Index const bytes = volume(piece) * size_of(port.element);
       source.read(piece, port.element, stage.data());
       copy_to_device(Space(), next, stage.data(), bytes);

@@ -1,0 +1,26 @@
+#!/bin/bash
+# NVIDIA nodes: one rank a GPU. Options to sbatch override those below.
+#   sbatch inputs/slurm/cuda.sbatch DECK [OVERRIDE ...]
+#SBATCH --job-name=shardops
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=02:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# No --gpu-bind: each rank takes the GPU of its place on the node, and NCCL has to see the others.
+export OMP_NUM_THREADS=1
+
+# Two minutes before the time limit Slurm signals the ranks, which keep the finished steps and exit with 75.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
+  "${SHARDOPS:-build-cuda/bin/shardops}" run "$@" run.resume=true
+status=$?
+
+# The count ends a job with a step that can never fit its time limit.
+if ((status == 75 && ${SLURM_RESTART_COUNT:-0} < 10)); then
+  scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
