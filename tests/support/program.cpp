@@ -22,15 +22,23 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds poll_interval{2};
 
+/// A bundle of tools/pack says in the environment where it has its programs.
+std::string path_of(char const* variable, char const* as_built) {
+  char const* const path = std::getenv(variable);
+  return path != nullptr ? path : as_built;
+}
+
 std::vector<std::string> command_for(std::vector<std::string> const& arguments, Launch const& launch) {
   std::vector<std::string> command;
   if (launch.ranks > 1) {
-    command = {SHARDOPS_MPIEXEC, SHARDOPS_MPIEXEC_RANKS_FLAG, std::to_string(launch.ranks)};
+    command = {path_of("SHARDOPS_MPIEXEC", SHARDOPS_MPIEXEC), SHARDOPS_MPIEXEC_RANKS_FLAG,
+               std::to_string(launch.ranks)};
     std::istringstream flags(SHARDOPS_MPIEXEC_FLAGS);
     for (std::string flag; flags >> flag;) command.push_back(flag);
   }
   command.insert(command.end(), {"env", launch.ranks > 1 ? "OMP_NUM_THREADS=1" : "OMP_NUM_THREADS=2"});
-  for (auto const& words : {launch.environment, launch.wrapper, {SHARDOPS_PROGRAM}, arguments}) {
+  for (auto const& words :
+       {launch.environment, launch.wrapper, {path_of("SHARDOPS_PROGRAM", SHARDOPS_PROGRAM)}, arguments}) {
     command.insert(command.end(), words.begin(), words.end());
   }
   return command;
