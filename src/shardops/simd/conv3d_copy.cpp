@@ -57,12 +57,17 @@ HWY_INLINE void read_alternate(T const* from, R* to, Index count) {
   }
 }
 
+/// The pieces of a channel are too short for the processor to see them coming, so a later channel's is asked for.
+constexpr Index channels_ahead = 2;
+
 enum class Step { none, adjacent, alternate, other };
 
 template <Step Kind, class T, class R>
 void read_rows(Brick<T, R> const brick) {
   Index const count = brick.sides[3];
   for (Index c = 0; c < brick.sides[0]; ++c) {
+    [[maybe_unused]] Index const ahead =
+        c + channels_ahead < brick.sides[0] ? channels_ahead * brick.from_strides[0] : 0;
     for (Index t = 0; t < brick.sides[1]; ++t) {
       T const* const plane = brick.from + c * brick.from_strides[0] + t * brick.from_strides[1];
       R* const copy = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1];
@@ -70,6 +75,7 @@ void read_rows(Brick<T, R> const brick) {
         T const* const from = plane + h * brick.from_strides[2];
         R* const to = copy + h * brick.to_strides[2];
         if constexpr (Kind == Step::adjacent) {
+          for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + ahead + i);
           read_adjacent<lanes<R>>(from, to, count);
         } else if constexpr (Kind == Step::alternate) {
           read_alternate<lanes<R>>(from, to, count);
@@ -102,6 +108,7 @@ bool write_rows(Brick<R, R> const brick, R const* bias) {
   auto probe = hn::Zero(d);  // stays 0 as long as it meets only finite values
   for (Index c = 0; c < brick.sides[0]; ++c) {
     auto const offset = hn::Set(d, bias[c]);
+    Index const ahead = c + channels_ahead < brick.sides[0] ? channels_ahead * brick.to_strides[0] : 0;
     for (Index t = 0; t < brick.sides[1]; ++t) {
       for (Index h = 0; h < brick.sides[2]; ++h) {
         R const* const from =
@@ -109,6 +116,7 @@ bool write_rows(Brick<R, R> const brick, R const* bias) {
         R* const to = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1] + h * brick.to_strides[2];
         for (Index first = 0; first < count; first += Lanes) {
           Index const i = lesser(first, count - Lanes);
+          __builtin_prefetch(to + ahead + i, 1);
           auto const value = hn::LoadU(d, from + i);
           probe = hn::Or(probe, hn::Mul(value, hn::Zero(d)));
           hn::StoreU(hn::Add(value, offset), d, to + i);

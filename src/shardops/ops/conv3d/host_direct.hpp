@@ -5,25 +5,9 @@
 
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/buffer.hpp"
-#include "shardops/ops/conv3d/host_blocks.hpp"
+#include "shardops/ops/conv3d/direct_blocks.hpp"
 
 namespace shardops::conv3d {
-
-struct DirectBlocks {
-  /// The most positions and output channels of a task.
-  Extent extent{1, 1, 1, 1};
-  Index outputs = 1;
-  /// The input channels that are copied at a time.
-  Index inputs = 1;
-  /// The copies that each axis needs: see Strips.
-  std::array<Index, 3> strips{};
-  Index worker_bytes = 0;
-  /// An estimate for the whole convolution.
-  double cycles = 0;
-};
-
-/// The blocks that should be fastest for outputs of `extent`.
-DirectBlocks choose_direct_blocks(Geometry const& geometry, Extent const& extent, Host const& host);
 
 template <class T>
 class HostDirect {
@@ -36,7 +20,15 @@ class HostDirect {
   void run(Job<T> const& job, Range groups, R const* bias, Crew const& crew, Progress& progress) const;
 
  private:
-  void run_block(Job<T> const& job, Patch const& patch, Index group, Range outputs, R const* bias, char* scratch) const;
+  struct Task {
+    Patch patch;
+    Index group;
+    /// Within the group.
+    Range outputs;
+  };
+
+  /// The first samples of `likely_next` are fetched meanwhile.
+  void run_task(Job<T> const& job, Task const& task, Task const& likely_next, R const* bias, char* scratch) const;
 
   DirectBlocks blocks_;
   /// [group][some input channels][panel of outputs][channel, tap][output]

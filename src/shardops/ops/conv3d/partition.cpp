@@ -52,6 +52,16 @@ int split_axis(Conv3dPartition partition) {
   return greater(-1, static_cast<int>(partition) - static_cast<int>(Conv3dPartition::frames));
 }
 
+std::vector<Range> even_shards(Geometry const& geometry, Conv3dPartition partition, int ranks) {
+  int const axis = split_axis(partition);
+  Index const size = axis >= 0                                       ? geometry.axes[axis].input
+                     : partition == Conv3dPartition::output_channels ? geometry.groups * geometry.outputs
+                                                                     : geometry.inputs;
+  std::vector<Range> shards(ranks);
+  for (int rank = 0; rank < ranks; ++rank) shards[rank] = even_part(size, ranks, rank);
+  return shards;
+}
+
 Conv3dPartition cheapest_partition(Geometry const& geometry, int ranks,
                                    std::initializer_list<Conv3dPartition> choices) {
   if (ranks == 1) return *choices.begin();

@@ -38,16 +38,6 @@ Partition partition_of(PartitionKey key, conv3d::Geometry const& geometry, int r
   return conv3d::cheapest_partition(geometry, ranks, {best, Partition::input_channels_scattered});
 }
 
-std::vector<Range> even_shards(conv3d::Geometry const& geometry, Partition partition, int ranks) {
-  int const axis = conv3d::split_axis(partition);
-  Index const size = axis >= 0                                 ? geometry.axes[axis].input
-                     : partition == Partition::output_channels ? geometry.groups * geometry.outputs
-                                                               : geometry.inputs;
-  std::vector<Range> shards(ranks);
-  for (int rank = 0; rank < ranks; ++rank) shards[rank] = even_part(size, ranks, rank);
-  return shards;
-}
-
 /// The shard of x as the library sees it. It is a box of the whole unless it has slices of several groups.
 Box x_box(conv3d::Schedule const& schedule, int rank) {
   conv3d::Geometry const& whole = schedule.whole();
@@ -104,7 +94,7 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   Element const operand = context.precision();
   Partition const partition = partition_of(keys.choice<PartitionKey>("partition"), geometry, ranks);
   SharedSchedule const schedule = std::make_shared<conv3d::Schedule>(
-      geometry, partition, even_shards(geometry, partition, ranks), operand, settings.options);
+      geometry, partition, conv3d::even_shards(geometry, partition, ranks), operand, settings.options);
 
   bool const by_outputs = partition == Partition::output_channels;
   bool const by_space = conv3d::split_axis(partition) >= 0;

@@ -1,0 +1,145 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "conv3d/plain.hpp"
+#include "shardops/exec/host.hpp"
+#include "shardops/ops/conv3d/local_conv3d.hpp"
+
+namespace shardops::test {
+namespace {
+
+using testing::HasSubstr;
+using Algorithm = Conv3dAlgorithm;
+
+/// Nothing here communicates, so one run of the suite is enough.
+class Local : public testing::Test {
+  void SetUp() override {
+    if (world().size() > 1) GTEST_SKIP();
+  }
+};
+
+template <class T>
+LocalConv3d<T> plan_for(Convolution const& problem, Shape const& usual_shape) {
+  Tensor<T, 5> const weight(problem.weight_shape, problem.weight);
+  Tensor<Real<T>, 1> const bias({static_cast<Index>(problem.bias.size())}, problem.bias);
+  return {usual_shape, weight.view(), bias.view(), problem.options};
+}
+
+/// Runs a plan made for `usual_shape`, on scratch full of NaN, and holds its memory against the prediction.
+template <class T>
+void check(Convolution const& unrounded, Shape const& usual_shape) {
+  Convolution problem = rounded<T>(unrounded);
+  Tensor<T, 5> const x(problem.x_shape, problem.x);
+  std::vector<double> const want = problem.y();
+  for (Kernel const kernel : kernels()) {
+    problem.options.kernel = kernel;
+    SCOPED_TRACE(problem.describe());
+    Index const held = buffer_usage().live_bytes;
+    LocalConv3d<T> const plan = plan_for<T>(problem, usual_shape);
+    auto const memory = local_conv3d_memory(usual_shape, problem.weight_shape, element_of<T>(), problem.options);
+    EXPECT_EQ(buffer_usage().live_bytes - held, memory.plan_bytes);
+    EXPECT_EQ(plan.scratch_bytes(), memory.scratch_bytes);
+    Tensor<Real<T>, 5> const y(problem.y_shape());
+    plan.run(Space(), x.view(), y.view(), to_device("scratch", std::vector<char>(plan.scratch_bytes(), '\xff')));
+    EXPECT_TRUE(close(y.values(), want, tolerance<T>));
+  }
+}
+
+Conv3dOptions with(Algorithm algorithm, Index padding = 0, Index groups = 1) {
+  Conv3dOptions options;
+  options.algorithm = algorithm;
+  options.padding = {padding, padding, padding};
+  options.groups = groups;
+  return options;
+}
+
+TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
+  Random random(1);
+  for (int i = 0; i < 40; ++i) {
+    Convolution problem = random_convolution(random);
+    Shape usual = problem.x_shape;
+    for (int axis : {0, 2, 3, 4})
+      (random.chance() ? usual : problem.x_shape)[axis] += random.integer(0, axis == 0 ? 1 : 4);
+    problem.fill(random);
+    check<float>(problem, usual);
+  }
+}
+
+TEST_F(Local, EveryBlockingForALargeLayerIsRight) {
+  // The usual shapes bring about each tile along T, with shared blocks and private ones.
+  Convolution const problem = convolution({1, 150, 7, 6, 9}, {70, 150, 3, 3, 3}, with(Algorithm::winograd));
+  for (Shape const& usual :
+       {Shape{1, 150, 3, 6, 6}, {1, 150, 4, 34, 34}, {1, 150, 18, 18, 18}, {4, 150, 34, 130, 130}}) {
+    check<float>(problem, usual);
+  }
+  check<double>(problem, problem.x_shape);
+}
+
+TEST_F(Local, FewOutputsOnLongRows) {
+  for (Index outputs = 1; outputs <= 4; ++outputs) {
+    auto const problem = convolution({1, 14, 3, 23, 37}, {2 * outputs, 7, 3, 3, 3}, with(Algorithm::direct, 1, 2));
+    check<float>(problem, problem.x_shape);
+    check<double>(problem, problem.x_shape);
+  }
+}
+
+TEST_F(Local, LongSumsKeepTheTolerance) {
+  for (Algorithm const algorithm : {Algorithm::direct, Algorithm::winograd}) {
+    Convolution problem = convolution({1, 2048, 6, 6, 6}, {2, 2048, 3, 3, 3}, with(algorithm));
+    for (double& value : problem.x) value = std::fabs(value) + 1;  // as after an activation
+    check<float>(problem, {1, 2048, 18, 66, 66});
+  }
+  auto const wide = convolution({1, 2, 11, 12, 13}, {1, 2, 11, 11, 11});
+  check<float>(wide, wide.x_shape);
+}
+
+TEST_F(Local, HugeStepsCopyNothingHuge) {
+  Conv3dOptions options;
+  options.stride = {Index{1} << 62, Index{1} << 40, 1};
+  options.padding = {0, Index{1} << 40, Index{1} << 40};
+  options.dilation = {1, 1, Index{1} << 40};
+  auto const problem = convolution({1, 2, 3, 4, 5}, {2, 2, 2, 2, 3}, options);
+  check<float>(problem, problem.x_shape);
+}
+
+TEST_F(Local, ValuesThatOverflowOnlyInTheTransformsComeOutRight) {
+  Convolution problem = convolution({1, 1, 6, 6, 6}, {1, 1, 3, 3, 3}, with(Algorithm::winograd));
+  for (double& value : problem.x) value = std::copysign(3e38, value);
+  for (double& value : problem.weight) value *= 1e-3;
+  check<float>(problem, problem.x_shape);
+}
+
+TEST_F(Local, TasksRunOnePlanAtOnce) {
+  if (!runs_on_host()) GTEST_SKIP();
+  auto const problem = rounded<float>(convolution({1, 20, 4, 9, 9}, {20, 20, 3, 3, 3}, with(Algorithm::winograd, 1)));
+  LocalConv3d<float> const plan = plan_for<float>(problem, problem.x_shape);
+  Tensor<float, 5> const x(problem.x_shape, problem.x);
+  std::vector<Tensor<float, 5>> results;
+  std::vector<Buffer<char>> scratch;
+  for (int task = 0; task < 4; ++task) {
+    results.emplace_back(problem.y_shape());
+    scratch.emplace_back("scratch", plan.scratch_bytes());
+  }
+  Space const space;
+  host_for("tasks", 4,
+           [&](Index task, int /*worker*/) { plan.run(space, x.view(), results[task].view(), scratch[task]); });
+  for (auto const& y : results) EXPECT_TRUE(close(y.values(), problem.y(), tolerance<float>));
+}
+
+TEST_F(Local, RefusesWhatDoesNotFitThePlan) {
+  auto const problem = convolution({1, 2, 4, 4, 4}, {3, 2, 3, 3, 3});
+  LocalConv3d<float> const plan = plan_for<float>(problem, problem.x_shape);
+  auto const running = [&](Shape const& x, Shape const& y, Index scratch) {
+    return refusal([&] {
+      plan.run(Space(), Tensor<float, 5>(x).view(), Tensor<float, 5>(y).view(), {"scratch", scratch});
+    });
+  };
+  Index const enough = plan.scratch_bytes();
+  EXPECT_THAT(running({1, 3, 4, 4, 4}, {1, 3, 2, 2, 2}, enough), HasSubstr("x has 3"));
+  EXPECT_THAT(running({1, 2, 4, 4, 4}, {1, 3, 2, 2, 3}, enough), HasSubstr("y has the shape"));
+  EXPECT_THAT(running({1, 2, 4, 4, 4}, {1, 3, 2, 2, 2}, enough - 1), HasSubstr("scratch has"));
+}
+
+}  // namespace
+}  // namespace shardops::test
