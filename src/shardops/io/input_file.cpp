@@ -54,7 +54,7 @@ std::string diagnosis(std::string const& path, std::string const& reason) {
   }
   if (reason.find("truncated") != std::string::npos) return "is truncated: a copy or a write did not end, so redo it";
   if (reason.find("signature") != std::string::npos) return "is not an HDF5, NetCDF-4 or MATLAB 7.3 file";
-  return fmt::format("cannot be opened as HDF5 ({}): it may be damaged, or still being written", reason);
+  return fmt::format("cannot be opened as HDF5 ({}): {}", reason, cure_for(reason));
 }
 
 void require_known_format(hid_t file, std::string const& path) {
@@ -67,7 +67,10 @@ void require_known_format(hid_t file, std::string const& path) {
 
 bool is_dataset(hid_t file, char const* name) {
   hid_t const object = H5Oopen(file, name, H5P_DEFAULT);
-  return object >= 0 && H5Iget_type(Handle(object)) == H5I_DATASET;
+  if (object >= 0) return H5Iget_type(Handle(object)) == H5I_DATASET;
+  // What is there and does not open must not pass for missing.
+  H5L_info_t link{};
+  return H5Lget_info(file, name, &link, H5P_DEFAULT) >= 0 && link.type == H5L_TYPE_HARD;
 }
 
 std::string contents_of(hid_t file) {
@@ -129,6 +132,16 @@ std::vector<std::string> datasets_in(hid_t file) {
   names.erase(std::remove_if(names.begin(), names.end(), is_other), names.end());
   std::sort(names.begin(), names.end());
   return names;
+}
+
+char const* cure_for(std::string const& reason) {
+  if (reason.find("version") != std::string::npos) {
+    return "it may need a newer HDF5 than this build's, so save it without libver=\"latest\"";
+  }
+  if (reason.find("already open for write") != std::string::npos) {
+    return "close the program that is writing it, or if that crashed, run `h5clear -s` on it";
+  }
+  return "it may be damaged, so copy or save it again";
 }
 
 std::string address_of(std::string const& file, std::string const& dataset) {

@@ -29,13 +29,16 @@ std::vector<std::string> datasets_in(hid_t file);
 /// "FILE:/DATASET"
 std::string address_of(std::string const& file, std::string const& dataset);
 
+/// What to do about a file that HDF5 failed to read for this reason.
+char const* cure_for(std::string const& reason);
+
 /// Runs `work`, and blames a failure of HDF5 on the file or dataset at `address`.
 template <class Work>
 decltype(auto) reading(std::string const& address, Work const& work) {
   try {
     return work();
   } catch (RunError const& error) {
-    throw InputError("cannot read " + address + " (" + error.what() + "): it may be damaged, so copy or save it again");
+    throw InputError("cannot read " + address + " (" + error.what() + "): " + cure_for(error.what()));
   }
 }
 
