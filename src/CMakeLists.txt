@@ -3,7 +3,15 @@ function(shardops_library name)
   list(TRANSFORM ARGN REPLACE "(.+)" "shardops/\\1/*.cpp" OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} STATIC ${sources})
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD_MODE GROUP)
+  # With CMAKE_UNITY_BUILD each folder is one unit, as a GPU compiler spends most of its time on Kokkos's headers.
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    if(NOT group STREQUAL adapters) # they are written alike, down to their names
+      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+    endif()
+  endforeach()
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(${name} PRIVATE fmt::fmt)
   shardops_set_flags(${name})
@@ -16,11 +24,14 @@ target_include_directories(shardops_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURREN
 
 shardops_library(shardops_simd simd)
 target_link_libraries(shardops_simd PUBLIC shardops_core PRIVATE hwy::hwy)
+set_target_properties(shardops_simd PROPERTIES UNITY_BUILD OFF) # each file includes itself, once for each target
 target_compile_options(shardops_simd PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/shardops/simd/highway_targets.hpp)
 
 shardops_library(shardops exec comm ops)
 target_link_libraries(shardops PUBLIC shardops_core Kokkos::kokkos
                       PRIVATE shardops_simd Kokkos::kokkoskernels ${CMAKE_DL_LIBS})
+# Tests replace this object with their own.
+set_property(SOURCE shardops/comm/nccl_carrier.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
   set_property(SOURCE shardops/comm/nccl_carrier.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_NCCL)
   target_include_directories(shardops SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})

@@ -43,6 +43,7 @@ function(shardops_test_program name)
   target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(test_${name} PRIVATE -O1)
+  set_target_properties(test_${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
   shardops_set_flags(test_${name})
 endfunction()
 

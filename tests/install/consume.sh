@@ -30,6 +30,6 @@ else
 fi
 
 export CCACHE_BASEDIR=$scratch CCACHE_NOHASHDIR=1
-cmake -S example -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 "$found_by" "$@"
+cmake -S example -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_UNITY_BUILD=ON "$found_by" "$@"
 cmake --build build -j "${SHARDOPS_JOBS:-$(nproc)}"
 OMP_NUM_THREADS=1 "$mpiexec" -n 3 build/example
