@@ -13,7 +13,7 @@
 namespace shardops::knn {
 namespace {
 
-/// Rows that are read in their order in memory.
+/// A task takes the rows in runs of this many.
 constexpr Index granule_rows = 480;
 /// Multiplications in one task, which then takes well under a second.
 constexpr Index task_size = Index{1} << 35;
@@ -70,6 +70,7 @@ class HostSearch final : public Search<T> {
 
   /// Of the batch under way.
   Queries<T> queries_{};
+  Matrix<R> factor_;
   TaskGrid grid_{};
 };
 
@@ -87,10 +88,9 @@ class HostSearch<T>::Sweep {
         terms_(search.queries_.terms + block.begin),
         worker_(worker),
         seat_(search.seat(task, worker)),
-        factor_(search.staged_queries_.data() + block.begin * shard_.rows.columns, width_, shard_.rows.columns),
+        factor_(search.factor_.block({0, search.factor_.rows}, {block.begin, block.begin + width_})),
         scan_terms_(search.scan_terms_[worker], 4, width_) {
-    if (width_ <= search.sizes_.panel_queries)
-      panels_ = pack_panels(factor_, Factor::transposed, search.panels_[worker]);
+    if (width_ <= search.sizes_.panel_queries) panels_ = pack_panels(factor_, Factor::plain, search.panels_[worker]);
     for (Index j = 0; j < width_; ++j) {
       QueryTerms<R> const terms = j < block.size() ? terms_[j] : QueryTerms<R>{};
       scan_terms_(gain, j) = terms.gain;
@@ -117,9 +117,11 @@ class HostSearch<T>::Sweep {
   using Patch = simd::KnnPatch<R>;
   enum ScanTerm { gain, slope, offset, bar };
 
+  /// A BLAS that packs the queries at each call wants tall tiles, unless they are so few that memory sets the pace.
   Index tile_height() const {
-    if (panels_.data == nullptr) return search_.sizes_.tile_rows;
-    return lesser(search_.sizes_.tile_rows, panels_.depth > 128 ? panel_short_rows : panel_strip_rows);
+    Index const most = search_.sizes_.tile_rows;
+    if (panels_.data == nullptr) return width_ > Patch::most_queries ? most : lesser(most, panel_strip_rows);
+    return lesser(most, panels_.depth > 128 ? panel_short_rows : panel_strip_rows);
   }
 
   Matrix<R const> staged(Matrix<T const> rows) const {
@@ -143,7 +145,7 @@ class HostSearch<T>::Sweep {
 
   void screen_at_once(Matrix<R const> rows, Index first_row) {
     Matrix<R> const tile(search_.tiles_[worker_], rows.rows, width_, width_ + query_lanes);
-    host_gemm<R>({rows, Factor::plain, factor_, Factor::transposed, tile});
+    host_gemm<R>({rows, Factor::plain, factor_, Factor::plain, tile});
     scan(tile, first_row, 0);
   }
 
@@ -215,7 +217,8 @@ HostSearch<T>::HostSearch(Shard<T> const& shard, Sizes const& sizes)
     : shard_(shard),
       sizes_(sizes),
       pools_(sizes),
-      staged_queries_("shardops::knn::staged_queries", round_up(sizes.batch, query_lanes) * shard.rows.columns),
+      staged_queries_("shardops::knn::staged_queries",
+                      (round_up(sizes.batch, query_lanes) + query_lanes) * shard.rows.columns),
       panels_("shardops::knn::panels", workers_, sizes.panel_queries * shard.rows.columns),
       staged_rows_("shardops::knn::staged_rows", workers_, sizes.staged ? sizes.tile_rows * shard.rows.columns : 0),
       tiles_("shardops::knn::tiles", workers_, sizes.tile_products),
@@ -223,15 +226,20 @@ HostSearch<T>::HostSearch(Shard<T> const& shard, Sizes const& sizes)
       lower_bounds_("shardops::knn::lower_bounds", seats_, sizes.capacity + query_lanes),
       wide_queries_("shardops::knn::wide_queries", seats_, shard.rows.columns) {}
 
+/// Centres and transposes them, and pads them with zeros.
 template <class T>
 void HostSearch<T>::stage_queries() {
   Matrix<T const> const rows = queries_.rows;
-  Matrix<R> const staged(staged_queries_.data(), round_up(rows.rows, query_lanes), rows.columns);
-  host_for("shardops::knn::stage_queries", ceil_div(rows.rows, largest_block), [&](Index task, int /*worker*/) {
-    Range const part = piece({0, rows.rows}, largest_block, task);
-    kernels_.stage(rows.row(part.begin), rows.stride, part.size(), rows.columns, shard_.center, staged.row(part.begin));
+  Index const padded = round_up(rows.rows, query_lanes);
+  factor_ = {staged_queries_.data(), rows.columns, padded, padded + query_lanes};
+  host_for("shardops::knn::stage_queries", padded / query_lanes, [&](Index task, int /*worker*/) {
+    for (Index j = 0; j < rows.columns; ++j) {
+      R const center = shard_.center != nullptr ? shard_.center[j] : 0;
+      for (Index i = task * query_lanes; i < (task + 1) * query_lanes; ++i) {
+        factor_(j, i) = i < rows.rows ? rows(i, j) - center : 0;
+      }
+    }
   });
-  std::fill(staged.row(rows.rows), staged.row(staged.rows), R{0});
 }
 
 /// Joins the query's pools in the first.

@@ -85,7 +85,7 @@ Sizes host_sizes(Job const& job) {
   job.element == Element::float64 ? size_panels<double>(job, sizes) : size_panels<float>(job, sizes);
   Index const width = lesser(round_up(sizes.batch, query_lanes), sizes.block) + query_lanes;
   double const row = prices.real * static_cast<double>(workers * (width + (sizes.staged ? job.features : 0)));
-  sizes.tile_rows = affordable(0.25 * budget, row, lesser<Index>(job.rows, 256));
+  sizes.tile_rows = affordable(0.25 * budget, row, lesser<Index>(job.rows, 240));
   sizes.tile_products = sizes.tile_rows * width;
   sizes.ballot_boxes = job.options.vote_k.empty() ? 0 : lesser(workers, sizes.pools);
   return sizes;
@@ -115,7 +115,8 @@ double search_bytes(Job const& job, Sizes const& sizes, Prices const& prices) {
   if (job.options.kernel == Kernel::simd) {
     double const workers = host_workers();
     double const selectors = std::min(workers, real(sizes.pools));
-    double const padding = real(round_up(sizes.batch, query_lanes) - sizes.batch) * features * prices.real;
+    double const padding =
+        real(round_up(sizes.batch, query_lanes) + query_lanes - sizes.batch) * features * prices.real;
     tiles = workers * (tiles + (real(sizes.panel_queries) * features + 4 * largest_block) * prices.real) + padding +
             selectors * (real(sizes.capacity + query_lanes) * prices.real + features * sizeof(double));
   }
