@@ -38,6 +38,10 @@ struct Block {
                    (p.w - held.sides[2].begin));
   }
 
+  SHARDOPS_HOST_DEVICE bool holds(Position const& p) const {
+    return held.sides[0].contains(p.t) && held.sides[1].contains(p.h) && held.sides[2].contains(p.w);
+  }
+
   Block from_channel(Index channel) const {
     Block block = *this;
     block.data += channel * channel_stride;
@@ -80,6 +84,25 @@ struct Source {
   }
 };
 
+/// Calls `visit(i, t, h, w)` with the place in the kernel of the i-th of `taps`.
+template <class Visit>
+SHARDOPS_HOST_DEVICE void walk_taps(Geometry const& geometry, Range taps, Visit const& visit) {
+  Index const height = geometry.axes[1].kernel;
+  Index const width = geometry.axes[2].kernel;
+  Index const row = taps.begin == 0 ? 0 : taps.begin / width;  // dividing is slow, and seldom needed
+  Index t = row == 0 ? 0 : row / height;
+  Index h = row - t * height;
+  Index w = taps.begin - row * width;
+  for (Index i = 0; i < taps.size(); ++i) {
+    visit(i, t, h, w);
+    if (++w < width) continue;
+    w = 0;
+    if (++h < height) continue;
+    h = 0;
+    ++t;
+  }
+}
+
 /// The positions `patch` of y are to be computed.
 template <class T>
 struct Job {
@@ -101,17 +124,22 @@ struct Job {
   template <class Visit>
   SHARDOPS_HOST_DEVICE void for_each_tap(Index channel, Position const& p, Range taps, Visit const& visit) const {
     Axis const* const axes = geometry.axes;
-    Index w = taps.begin % axes[2].kernel;
-    Index h = taps.begin / axes[2].kernel % axes[1].kernel;
-    Index t = taps.begin / axes[2].kernel / axes[1].kernel;
-    for (Index i = 0; i < taps.size(); ++i) {
-      visit(i, sample(channel, {p.batch, axes[0].sample(p.t, t), axes[1].sample(p.h, h), axes[2].sample(p.w, w)}));
-      if (++w < axes[2].kernel) continue;
-      w = 0;
-      if (++h < axes[1].kernel) continue;
-      h = 0;
-      ++t;
+    auto const tap_of = [&](Index t, Index h, Index w) {
+      return Position{p.batch, axes[0].sample(p.t, t), axes[1].sample(p.h, h), axes[2].sample(p.w, w)};
+    };
+    Position const first = tap_of(0, 0, 0);
+    if (!x.own.holds(first) || !x.own.holds(tap_of(axes[0].kernel - 1, axes[1].kernel - 1, axes[2].kernel - 1))) {
+      walk_taps(geometry, taps,
+                [&](Index i, Index t, Index h, Index w) { visit(i, sample(channel, tap_of(t, h, w))); });
+      return;
     }
+    // Most stencils meet neither padding nor a halo.
+    T const* const corner = x.own.at(channel, first);
+    Index const frame_step = axes[0].dilation * x.own.frame_stride;
+    Index const row_step = axes[1].dilation * x.own.row_stride;
+    walk_taps(geometry, taps, [&](Index i, Index t, Index h, Index w) {
+      visit(i, corner[t * frame_step + h * row_step + w * axes[2].dilation]);
+    });
   }
 };
 
