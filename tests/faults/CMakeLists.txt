@@ -4,7 +4,7 @@ target_compile_features(faulty_disk PRIVATE cxx_std_17)
 target_compile_options(faulty_disk PRIVATE -Wall -Wextra $<$<BOOL:${SHARDOPS_WERROR}>:-Werror>)
 target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
 
-shardops_test_program(faults SOURCES chain.cpp disk_test.cpp resume_test.cpp signal_test.cpp
+shardops_test_program(faults SOURCES chain.cpp disk_test.cpp resume_test.cpp signal_test.cpp version1_test.cpp
                       LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
 target_compile_definitions(test_faults PRIVATE FAULTY_DISK="$<TARGET_FILE:faulty_disk>"
                            KEPT_OUTPUTS="${CMAKE_CURRENT_SOURCE_DIR}/version1")
@@ -17,3 +17,4 @@ foreach(suite Disk Resume Signal)
                       TIMEOUT 900 LABELS faults)
   endforeach()
 endforeach()
+shardops_add_test(faults.version1 COMMAND $<TARGET_FILE:test_faults> --gtest_filter=Version1.* LABELS faults)

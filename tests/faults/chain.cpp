@@ -78,9 +78,9 @@ Outcome Chain::run(Words const& overrides) const { return run_program(command(ov
 Launch Chain::with_fault(std::string const& fault, int call, std::optional<int> rank) const {
   return {ranks(),
           {},
-          {"LD_PRELOAD=" FAULTY_DISK, "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0", "FAULT=" + fault,
-           "FAULT_FOLDER=" + std::filesystem::canonical(outputs.path()).string(), fmt::format("FAULT_CALL={}", call),
-           "FAULT_RANK=" + (rank && ranks() > 1 ? std::to_string(*rank) : "")}};
+          {std::string("LD_PRELOAD=") + FAULTY_DISK, "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",
+           "FAULT=" + fault, "FAULT_FOLDER=" + std::filesystem::canonical(outputs.path()).string(),
+           fmt::format("FAULT_CALL={}", call), "FAULT_RANK=" + (rank && ranks() > 1 ? std::to_string(*rank) : "")}};
 }
 
 void Chain::save_train(float last) const {
