@@ -106,6 +106,14 @@ TEST(Disco, ManyChannelsAndLongSumsStayAccurate) {
   for (auto const& path : every_path()) expect_plain<float>(layer, plain_result(layer), placement, path);
 }
 
+TEST(Disco, AnOutputTooLargeForTheCacheIsWrittenWhole) {
+  if (!runs_on_host() || world().size() > 1) GTEST_SKIP();
+  Random random(6);
+  Layer layer = random_layer(random, {1, 1, 12, 1, 1, 300, 301, 300, 301, false});
+  layer.psi = random_psi(random, layer.problem);
+  expect_plain<float>(layer, plain_result(layer), Placement(layer.problem, 1), {});
+}
+
 TEST(Disco, AShiftInLongitudeCommutes) {
   Random random(2);
   Problem problem = same_grids(2, 3, 13, 24);

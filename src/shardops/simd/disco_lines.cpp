@@ -2,6 +2,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardops/simd/disco_lines.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -18,6 +19,8 @@ constexpr int vectors_for(int lines) {
   if (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) return 2;
   return (HWY_TARGET == HWY_AVX2 ? with_16_registers : with_32_registers)[lines - 1];
 }
+
+constexpr bool joins_odd_lines = HWY_TARGET == HWY_AVX3;
 
 template <class T, int Lines, int Vectors>
 struct Tile {
@@ -59,6 +62,29 @@ struct Tile {
     }
   }
 
+  /// Adds the sum of two loads to the first `Even` lines, and their difference to the rest.
+  template <int Even>
+  HWY_INLINE void add_both(T const* a, T const* b, T const* factors) {
+    Vector folded[2][Vectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) {
+      Vector first = hn::LoadU(Tag(), a + v * lanes);
+      Vector second = hn::LoadU(Tag(), b + v * lanes);
+#if HWY_TARGET == HWY_AVX3
+      // Or else GCC loads them again for their second use.
+      asm("" : "+v"(first.raw), "+v"(second.raw));
+#endif
+      folded[0][v] = hn::Add(first, second);
+      folded[1][v] = hn::Sub(first, second);
+    }
+#pragma GCC unroll 16
+    for (int j = 0; j < Lines; ++j) {
+      Vector const factor = hn::Set(Tag(), factors[j]);
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) sums[j][v] = hn::MulAdd(folded[j < Even ? 0 : 1][v], factor, sums[j][v]);
+    }
+  }
+
   /// Adds the terms from `first` on, of which those up to terms[Fed - 1] feed `Fed` lines, and later ones fewer.
   template <int Fed, Fold How>
   HWY_INLINE void add_terms(int first, int const* terms, Index const* offsets, T const* factors, T const* in) {
@@ -71,7 +97,7 @@ struct Tile {
   }
 
   HWY_INLINE void store(T* out, Index const* targets, bool accumulate) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int j = 0; j < Lines; ++j) {
       T* const line = out + targets[j];
 #pragma GCC unroll 8
@@ -85,8 +111,10 @@ struct Tile {
   Vector sums[Lines][Vectors];
 };
 
-template <class T, Fold How>
+template <class T, Fold How, int Odd = 0>
 struct SumJob {
+  static constexpr int vectors(int lines) { return Odd == 0 ? vectors_for(lines) : lesser(4, 31 / (lines + Odd + 2)); }
+
   LineSums const& sums;
   Index const* offsets;
   T const* factors;
@@ -95,14 +123,45 @@ struct SumJob {
 
   template <int Lines, int Vectors>
   HWY_INLINE void tile(Index column) const {
-    Tile<T, Lines, Vectors> tile;
-    tile.template add_terms<Lines, How>(0, sums.terms, offsets, factors, in + column);
+    Tile<T, Lines + Odd, Vectors> tile;
+    Index const shared = Odd > 0 ? sums.terms[Lines] : 0;
+    for (Index i = 0; i < shared; ++i) {
+      tile.template add_both<Lines>(in + column + offsets[2 * i], in + column + offsets[2 * i + 1],
+                                    factors + i * (Lines + Odd));
+    }
+    tile.template add_terms<Lines, How>(shared, sums.terms, offsets + 2 * shared, factors + shared * (Lines + Odd),
+                                        in + column);
     tile.store(out + column, sums.targets, sums.accumulate);
   }
 };
 
 template <class T>
+struct CircularJob : SumJob<T, Fold::none> {
+  template <int Lines, int Vectors>
+  HWY_INLINE void tile(Index column) const {
+    using Sums = Tile<T, 1, Vectors>;
+    Sums tile;
+    Index const period = this->sums.columns;
+    for (Index i = 0; i < this->sums.terms[0]; ++i) {
+      T const* const line = this->in + this->offsets[2 * i];
+      Index const start = this->offsets[2 * i + 1] + column;
+      auto const factor = hn::Set(typename Sums::Tag(), this->factors[i]);
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        // As unsigned numbers, so that there is no branch to mispredict.
+        auto const place = static_cast<std::size_t>(start + v * Sums::lanes);
+        T const* const from = line + lesser(place, place - period);
+        tile.sums[0][v] = hn::MulAdd(hn::LoadU(typename Sums::Tag(), from), factor, tile.sums[0][v]);
+      }
+    }
+    tile.store(this->out + column, this->sums.targets, this->sums.accumulate);
+  }
+};
+
+template <class T>
 struct ProductJob {
+  static constexpr int vectors(int lines) { return vectors_for(lines); }
+
   Matrix<T const> a;
   Matrix<T const> b;
   T* out;
@@ -123,9 +182,9 @@ struct ProductJob {
 /// Covers the columns with whole tiles, and perhaps a half one.
 template <class T, int Lines, class Job>
 HWY_NOINLINE void sweep(Job const job, Index columns) {
-  constexpr int vectors = vectors_for(Lines);
+  constexpr int vectors = Job::vectors(Lines);
   constexpr Index lanes = Tile<T, Lines, vectors>::lanes;
-  static_assert((vectors - vectors / 2) * lanes <= line_overrun);
+  static_assert(lanes <= most_lanes && (vectors - vectors / 2) * lanes <= line_overrun);
   Index column = 0;
   for (; columns - column > vectors / 2 * lanes; column += vectors * lanes) job.template tile<Lines, vectors>(column);
   if (column < columns) job.template tile<Lines, vectors / 2>(column);
@@ -137,12 +196,22 @@ HWY_INLINE void sweep_lines(Job const& job, Index lines, Index columns) {
   if constexpr (Most > 1) sweep_lines<T, Most - 1>(job, lines, columns);
 }
 
+template <class T, int Odd>
+HWY_INLINE void sum_even(LineSums const& sums, Index const* offsets, T const* factors, T const* in, T* out) {
+  if constexpr (Odd > 0) {
+    if (sums.odd_lines < Odd) return sum_even<T, Odd - 1>(sums, offsets, factors, in, out);
+  }
+  sweep_lines<T>(SumJob<T, Fold::sum, Odd>{sums, offsets, factors, in, out}, sums.lines - Odd, sums.columns);
+}
+
 template <class T>
 void sum_any(LineSums const& sums, Index const* offsets, T const* factors, T const* in, T* out) {
-  if (sums.fold == Fold::none) {
+  if (sums.circular) {
+    sweep<T, 1>(CircularJob<T>{{sums, offsets, factors, in, out}}, sums.columns);
+  } else if (sums.fold == Fold::none) {
     sweep_lines<T>(SumJob<T, Fold::none>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
   } else if (sums.fold == Fold::sum) {
-    sweep_lines<T>(SumJob<T, Fold::sum>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
+    sum_even<T, joins_odd_lines ? most_odd_lines : 0>(sums, offsets, factors, in, out);
   } else {
     sweep_lines<T>(SumJob<T, Fold::difference>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
   }
@@ -159,6 +228,19 @@ void multiply_any(Matrix<T const> a, Matrix<T const> b, Matrix<T> c, bool accumu
   }
 }
 
+template <class T>
+void stream_any(T const* from, T bias, Index count, T* to) {
+  hn::ScalableTag<T> const tag;
+  constexpr Index lanes = hn::MaxLanes(tag);
+  Index i = 0;
+  for (; i < count && reinterpret_cast<std::uintptr_t>(to + i) % (lanes * sizeof(T)) != 0; ++i) to[i] = from[i] + bias;
+  for (; i + lanes <= count; i += lanes) hn::Stream(hn::Add(hn::LoadU(tag, from + i), hn::Set(tag, bias)), tag, to + i);
+  for (; i < count; ++i) to[i] = from[i] + bias;
+}
+
+void stream_floats(float const* from, float bias, Index count, float* to) { stream_any(from, bias, count, to); }
+void stream_doubles(double const* from, double bias, Index count, double* to) { stream_any(from, bias, count, to); }
+bool can_join() { return joins_odd_lines; }
 void sum_floats(LineSums const& sums, Index const* offsets, float const* factors, float const* in, float* out) {
   sum_any(sums, offsets, factors, in, out);
 }
@@ -179,10 +261,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardops::simd {
 
+HWY_EXPORT(can_join);
+HWY_EXPORT(stream_floats);
+HWY_EXPORT(stream_doubles);
 HWY_EXPORT(sum_floats);
 HWY_EXPORT(sum_doubles);
 HWY_EXPORT(multiply_floats);
 HWY_EXPORT(multiply_doubles);
+
+bool odd_lines_can_join() { return HWY_DYNAMIC_DISPATCH(can_join)(); }
 
 void sum_lines(LineSums const& sums, Index const* offsets, float const* factors, float const* in, float* out) {
   HWY_DYNAMIC_DISPATCH(sum_floats)(sums, offsets, factors, in, out);
@@ -196,6 +283,14 @@ void thin_product(Matrix<float const> a, Matrix<float const> b, Matrix<float> c,
 void thin_product(Matrix<double const> a, Matrix<double const> b, Matrix<double> c, bool accumulate) {
   HWY_DYNAMIC_DISPATCH(multiply_doubles)(a, b, c, accumulate);
 }
+
+void stream_line(float const* from, float bias, Index count, float* to) {
+  HWY_DYNAMIC_DISPATCH(stream_floats)(from, bias, count, to);
+}
+void stream_line(double const* from, double bias, Index count, double* to) {
+  HWY_DYNAMIC_DISPATCH(stream_doubles)(from, bias, count, to);
+}
+void finish_streams() { hwy::FlushStream(); }
 
 }  // namespace shardops::simd
 #endif

@@ -36,6 +36,8 @@ class PiecewiseLinear final : public Basis {
       : rings_(sides.n / 2), sectors_(sides.m), centres_(sides.n % 2), spacing_(2 * radius / (sides.n + 1)) {}
 
   void evaluate(double r, double phi, std::vector<Value>& values) const override {
+    // The centre has no bearing, and without a central function the values there would be rounding noise.
+    if (centres_ == 0 && r == 0) phi = 0;
     if (centres_ == 1 && r <= spacing_) values.push_back({0, 1 - r / spacing_});
     for (int ring = 0; ring < rings_; ++ring) {
       double const middle = (ring + (centres_ == 1 ? 1.0 : 0.5)) * spacing_;

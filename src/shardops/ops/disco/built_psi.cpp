@@ -28,7 +28,7 @@ Bearing bearing(Angle centre, Angle theta, Angle lambda) {
   double const z = centre.sin * lambda.cos * theta.sin + centre.cos * theta.cos;
   double const length = std::sqrt(x * x + y * y + z * z);
   double const r = std::acos(clamped(z / length, -1.0, 1.0));
-  double const phi = r == 0 ? 0 : std::atan2(y / length, x / length);
+  double const phi = std::atan2(y / length, x / length);
   return {r, phi < 0 ? phi + 2 * pi : phi};
 }
 

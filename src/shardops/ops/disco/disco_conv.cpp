@@ -85,8 +85,8 @@ PreparedPsi prepare(Mesh const& mesh, Problem const& problem, Split const& split
   mesh.require_same("in each polar communicator, the number of psi_values", {count});
   entries = mesh.route(split, std::move(entries));
   PreparedPsi psi;
-  mesh.agree([&] { psi.rows = gather_rows(problem, patch.out_rows, entries); });
-  psi.workload = {static_cast<double>(count), false, mesh.azimuth.max(mesh.polar.max(psi.rows.reach.depth))};
+  mesh.agree([&] { psi.rows = gather_rows(problem, patch.out_rows, std::move(entries)); });
+  psi.workload = {static_cast<double>(count), false, mesh.azimuth.max(mesh.polar.max(psi.rows.reach.depth)), true};
   return psi;
 }
 

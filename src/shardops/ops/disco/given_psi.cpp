@@ -44,6 +44,7 @@ Entry read_entry(Problem const& problem, Range rows, Index k, Index centre, Inde
 std::vector<Tap> coalesced(std::vector<Tap> taps) {
   std::stable_sort(taps.begin(), taps.end());
   std::vector<Tap> distinct;
+  distinct.reserve(taps.size());
   for (Tap const& tap : taps) {
     if (distinct.empty() || distinct.back() < tap) {
       distinct.push_back(tap);
@@ -100,9 +101,13 @@ std::vector<Entry> read_entries(Problem const& problem, Range rows, std::vector<
   return entries;
 }
 
-PsiRows gather_rows(Problem const& problem, Range out_rows, std::vector<Entry> const& entries) {
+PsiRows gather_rows(Problem const& problem, Range out_rows, std::vector<Entry> entries) {
+  std::vector<std::size_t> counts(out_rows.size());
+  for (Entry const& entry : entries) ++counts[entry.t - out_rows.begin];
   std::vector<std::vector<Tap>> loose(out_rows.size());
+  for (std::size_t row = 0; row < loose.size(); ++row) loose[row].reserve(counts[row]);
   for (Entry const& entry : entries) loose[entry.t - out_rows.begin].push_back(entry.tap);
+  std::vector<Entry>().swap(entries);
   auto const rows = std::make_shared<std::vector<std::vector<Tap>>>(
       map_rows({0, out_rows.size()}, [&](Index row) { return coalesced(std::move(loose[row])); }));
   return {reach_of(problem, *rows), cover_of(*rows), [rows, out_rows](Index t) { return (*rows)[t - out_rows.begin]; }};

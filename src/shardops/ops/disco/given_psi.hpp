@@ -19,6 +19,6 @@ std::vector<Entry> read_entries(Problem const& problem, Range rows, std::vector<
                                 std::vector<double> const& values);
 
 /// From all the entries of `out_rows`, in any order.
-PsiRows gather_rows(Problem const& problem, Range out_rows, std::vector<Entry> const& entries);
+PsiRows gather_rows(Problem const& problem, Range out_rows, std::vector<Entry> entries);
 
 }  // namespace shardops::disco

@@ -17,7 +17,7 @@ constexpr Index terms_per_step = 256;
 
 struct Term {
   Index offset;
-  /// The other offset of a folded term.
+  /// The other offset of a folded or circular term.
   Index image;
   double factor;
 
@@ -32,10 +32,13 @@ struct Line {
 
   void sort() { std::sort(terms.begin(), terms.end()); }
 
+  bool covers(Line const& other) const {
+    return std::includes(terms.begin(), terms.end(), other.terms.begin(), other.terms.end());
+  }
+
   /// Whether the two can share their loads, without `next` reading anything that its own terms do not.
   bool can_lead(Line const& next) const {
-    return fold == next.fold && (fold == Fold::none || terms.size() == next.terms.size()) &&
-           std::includes(terms.begin(), terms.end(), next.terms.begin(), next.terms.end());
+    return fold == next.fold && (fold == Fold::none || terms.size() == next.terms.size()) && covers(next);
   }
 };
 
@@ -52,17 +55,35 @@ std::vector<Range> blocks_of(std::vector<Line> const& lines, Adjoins const& adjo
   return blocks;
 }
 
+/// The blocks of sorted lines, where odd filters have joined even ones that load all that they need.
+std::vector<std::vector<Line>> join_odd_lines(std::vector<Line>& lines, bool may_share) {
+  std::vector<std::vector<Line>> blocks;
+  std::size_t host = 0;
+  for (Range block : blocks_of(lines, [&](Index) { return may_share; })) {
+    auto const take = [&](Index count, std::vector<Line>& to) {
+      for (; count > 0; --count) to.push_back(std::move(lines[block.begin++]));
+    };
+    for (; lines[block.begin].fold == Fold::difference && simd::odd_lines_can_join() && host < blocks.size(); ++host) {
+      if (blocks[host].back().fold != Fold::sum || !blocks[host].back().covers(lines[block.begin])) continue;
+      take(lesser<Index>(block.size(), simd::most_odd_lines), blocks[host]);
+      if (block.empty()) break;
+    }
+    if (!block.empty()) take(block.size(), blocks.emplace_back());
+  }
+  return blocks;
+}
+
 /// A term of a block's first line, with its factor in each line that has it.
 struct SharedTerm {
   Term term;
   int lines;
-  std::array<double, simd::most_lines> factors;
+  std::array<double, simd::most_lines + simd::most_odd_lines> factors;
 };
 
 /// Those that feed the most lines come first.
 std::vector<SharedTerm> share_terms(Line const* lines, Index count) {
   std::vector<SharedTerm> shared;
-  std::array<std::size_t, simd::most_lines> next{};
+  std::array<std::size_t, simd::most_lines + simd::most_odd_lines> next{};
   for (Term const& term : lines[0].terms) {
     SharedTerm& each = shared.emplace_back(SharedTerm{term, 0, {}});
     for (int j = 0; j < count && next[j] < lines[j].terms.size() && !(term < lines[j].terms[next[j]]); ++j) {
@@ -115,6 +136,7 @@ class Compiler {
     for_each_piece({0, greater<Index>(terms, 1)}, even_piece(terms, terms_per_step), [&](Range piece) {
       Step step = like;
       step.sums.lines = piece.begin == 0 ? static_cast<int>(count) : shared[piece.begin].lines;
+      for (int j = 0; j < step.sums.lines; ++j) step.sums.odd_lines += lines[j].fold == lines[0].fold ? 0 : 1;
       step.sums.accumulate = like.sums.accumulate || piece.begin > 0;
       step.first_offset = static_cast<Index>(program_.offsets.size());
       step.first_factor = static_cast<Index>(program_.factors.size());
@@ -126,7 +148,7 @@ class Compiler {
 
   void append(Step& step, SharedTerm const& shared, Index shift_all) {
     program_.offsets.push_back(shared.term.offset + shift_all);
-    if (step.sums.fold != Fold::none) program_.offsets.push_back(shared.term.image);
+    if (step.sums.fold != Fold::none || step.sums.circular) program_.offsets.push_back(shared.term.image);
     for (int j = 0; j < shared.lines; ++j) {
       program_.factors.push_back(static_cast<R>(shared.factors[j]));
       ++step.sums.terms[j];
@@ -138,7 +160,13 @@ class Compiler {
     Step step;
     step.sums.columns = static_cast<int>(job_.positions() + extra_columns);
     step.sums.accumulate = accumulate;
+    step.sums.circular = job_.circular();
     return step;
+  }
+
+  Term term_of(Tap const& tap) const {
+    if (job_.circular()) return {unshifted(tap.h, tap.w), floor_mod(shift(tap.w), problem_.period()), tap.value};
+    return {unshifted(tap.h, tap.w) + shift(tap.w), unshifted(tap.h, -tap.w) + shift(-tap.w), tap.value};
   }
 
   /// Filters first: a line is a filter, and filters share the loads of the points that they have in common.
@@ -147,8 +175,7 @@ class Compiler {
     for (Index k = 0; k < problem_.filters; ++k) {
       for (auto& lines : phases) lines.push_back({filters[k].fold, k * sizes_.out_line, {}});
       for (Tap const& tap : filters[k].taps) {
-        phases[problem_.out_phase(tap.w)][k].terms.push_back(
-            {unshifted(tap.h, tap.w) + shift(tap.w), unshifted(tap.h, -tap.w) + shift(-tap.w), tap.value});
+        phases[problem_.out_phase(tap.w)][k].terms.push_back(term_of(tap));
       }
     }
     for (auto& lines : phases) {
@@ -156,9 +183,8 @@ class Compiler {
       std::stable_sort(lines.begin(), lines.end(), [](Line const& a, Line const& b) {
         return a.fold != b.fold ? a.fold < b.fold : a.terms.size() > b.terms.size();
       });
-      for (Range const block : blocks_of(lines, [](Index) { return true; })) {
-        emit(&lines[block.begin], block.size(), step_of(0, false));
-      }
+      for (auto const& block : join_odd_lines(lines, !job_.circular()))
+        emit(block.data(), static_cast<Index>(block.size()), step_of(0, false));
       end_list();
     }
   }

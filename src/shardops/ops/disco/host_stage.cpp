@@ -2,122 +2,22 @@
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
+#include <utility>
 
-#include "shardops/exec/buffer.hpp"
 #include "shardops/exec/host_gemm.hpp"
 #include "shardops/exec/panels.hpp"
-#include "shardops/ops/disco/host_program.hpp"
+#include "shardops/ops/disco/host_tables.hpp"
 
 namespace shardops::disco {
 namespace {
 
-/// Moves one member of all programs into a buffer, and says where each program's part begins.
-template <class R, class V>
-Buffer<V> join(char const* label, std::vector<RowProgram<R>>& programs, std::vector<V> RowProgram<R>::*member,
-               std::vector<V const*>& starts) {
-  Index size = 0;
-  for (auto const& program : programs) size += static_cast<Index>((program.*member).size());
-  Buffer<V> buffer(label, size);
-  V* next = buffer.data();
-  for (auto& program : programs) {
-    starts.push_back(next);
-    next = std::uninitialized_copy((program.*member).begin(), (program.*member).end(), next);
-    std::vector<V>().swap(program.*member);
-  }
-  return buffer;
-}
-
-template <class R, class V>
-Buffer<R> widened(char const* label, std::vector<V> const& values) {
-  Buffer<R> buffer(label, static_cast<Index>(values.size()));
-  std::copy(values.begin(), values.end(), buffer.data());
-  return buffer;
-}
-
-/// Cuts rows into about `count` bands of equal work.
-std::vector<Range> bands_of(std::vector<double> const& work, Index count) {
-  double const share = std::accumulate(work.begin(), work.end(), 0.0) / static_cast<double>(count);
-  std::vector<Range> bands;
-  double done = 0;
-  Index first = 0;
-  for (Index row = 0, rows = static_cast<Index>(work.size()); row < rows; ++row) {
-    done += work[row];
-    if (row + 1 < rows && done + work[row + 1] / 2 < share * static_cast<double>(bands.size() + 1)) continue;
-    bands.push_back({first, row + 1});
-    first = row + 1;
-  }
-  return bands;
-}
-
-}  // namespace
-
-template <class T>
-struct HostStage<T>::Tables {
-  using R = Real<T>;
-
-  explicit Tables(Ingredients<T> const& given)
-      : job(given.job),
-        sizes(job),
-        reach(given.psi.reach),
-        arcs(given.arcs),
-        weight(widened<R>("shardops::disco::weight", given.weight)),
-        bias(widened<R>("shardops::disco::bias", given.bias)),
-        programs(map_rows(job.patch.out_rows, [&](Index t) { return compile_row<R>(job, sizes, given.psi.taps(t)); })),
-        steps(join("shardops::disco::steps", programs, &RowProgram<R>::steps, row_steps)),
-        offsets(join("shardops::disco::offsets", programs, &RowProgram<R>::offsets, row_offsets)),
-        factors(join("shardops::disco::psi", programs, &RowProgram<R>::factors, row_factors)),
-        memory("shardops::disco::lines", sizes.workers * sizes.per_worker()),
-        slot_rows(sizes.workers, std::vector<Index>(sizes.slots)),
-        bands(balanced_bands()) {
-    // The kernels overrun into it, and leftover denormals would slow them.
-    host_for("shardops::disco::clear", sizes.workers, [&](Index worker, int /*thread*/) {
-      std::fill_n(memory.data() + worker * sizes.per_worker(), sizes.per_worker(), R{0});
-    });
-  }
-
-  /// Enough tasks to keep all workers busy to the end, and none of more than a fraction of a second.
-  std::vector<Range> balanced_bands() const {
-    Problem const& problem = job.problem;
-    Index const channels = job.schedule.pass.channels.size();
-    Index const filtered = job.schedule.weights_first() ? problem.group_outputs() : channels;
-    auto const mixing = static_cast<double>(channels * problem.group_outputs() * problem.filters * problem.out_step());
-    std::vector<double> work;
-    for (auto const& program : programs) work.push_back(program.work * static_cast<double>(filtered) + mixing);
-    double const total = std::accumulate(work.begin(), work.end(), 0.0) * static_cast<double>(job.positions());
-    Index const for_balance = sizes.workers == 1 ? 1 : ceil_div(8 * sizes.workers, job.schedule.pass.slabs.size());
-    return bands_of(work, greater(for_balance, static_cast<Index>(total / 1e10)));
-  }
-
-  Job job;
-  HostSizes sizes;
-  Reach reach;
-  std::vector<std::vector<Run>> arcs;
-  Buffer<R> weight;
-  Buffer<R> bias;
-  /// Their steps, offsets and factors have moved to the buffers below.
-  std::vector<RowProgram<R>> programs;
-  std::vector<Step const*> row_steps;
-  std::vector<Index const*> row_offsets;
-  std::vector<R const*> row_factors;
-  Buffer<Step> steps;
-  Buffer<Index> offsets;
-  Buffer<R> factors;
-  Buffer<R> memory;
-  /// For each worker, the input row in each slot of its ring.
-  std::vector<std::vector<Index>> slot_rows;
-  std::vector<Range> bands;
-  /// Whether the BLAS is fastest on products small enough for it to skip packing.
-  bool small_products = panel_columns<R>(1) > 0;
-};
-
 /// One thread's memory, and the slab that it is working on. Output rows count from the rank's first.
 template <class T>
-class HostStage<T>::Worker {
+class Worker {
   using R = Real<T>;
 
  public:
-  Worker(Tables& tables, Index worker, Pass const& pass, Planes<T> const& planes, R* y)
+  Worker(HostTables<R>& tables, Index worker, Pass const& pass, Planes<T> const& planes, R* y)
       : tables_(tables),
         problem_(tables.job.problem),
         sizes_(tables.sizes),
@@ -134,9 +34,12 @@ class HostStage<T>::Worker {
     bool const weights_first = tables_.job.schedule.weights_first();
     Range const all = weights_first ? Range{0, problem_.group_outputs()} : pass_.channels;
     for_each_piece(all, sizes_.ring_channels, [&](Range channels) {
-      if (slab != slab_ || channels != ring_channels_) std::fill(slot_rows_.begin(), slot_rows_.end(), -1);
-      slab_ = slab;
-      ring_channels_ = channels;
+      if (slab != slab_ || channels != ring_channels_) {
+        slab_ = slab;
+        ring_channels_ = channels;
+        std::fill(slot_rows_.begin(), slot_rows_.end(), -1);
+        if (!weights_first) preload(band);
+      }
       for (Index row = band.begin; row < band.end; ++row) {
         for (Index const h : tables_.programs[row].rows) {
           if (std::exchange(slot_rows_[h % sizes_.slots], h) == h) continue;
@@ -155,6 +58,7 @@ class HostStage<T>::Worker {
   /// Writes row h of a channel as in_step() lines, which take its columns in turn.
   void load_lines(Index h, Index channel, R* lines) const {
     Index const plane = (slab_ - pass_.slabs.begin) * pass_.channels.size() + channel - pass_.channels.begin;
+    if (tables_.job.circular()) return load_circle(h, plane, lines);
     Index const step = problem_.in_step();
     for (Run const& run : tables_.arcs[h - tables_.reach.rows.begin]) {
       T const* const from = planes_.source(run, plane);
@@ -170,9 +74,34 @@ class HostStage<T>::Worker {
     }
   }
 
+  void load_circle(Index h, Index plane, R* line) const {
+    for (Run const& run : tables_.arcs[h - tables_.reach.rows.begin]) {
+      Index const first = run.to.offset - tables_.reach.of(h);
+      if (first >= 0 && first < problem_.width) std::copy_n(planes_.source(run, plane), run.count, line + first);
+    }
+    std::copy_n(line, lesser(simd::most_lanes, problem_.width), line + problem_.width);
+  }
+
   void copy_into_ring(Index h) const {
     for (Index i = 0; i < ring_channels_.size(); ++i) {
       load_lines(h, ring_channels_.begin + i, slot(h) + i * sizes_.channel_stride);
+    }
+  }
+
+  /// If all that the band reads fits the ring, copies it in the order of memory. A scattered psi would ask for the rows
+  /// at random.
+  void preload(Range band) {
+    Range rows{problem_.height, 0};
+    for (Index row = band.begin; row < band.end; ++row) {
+      std::vector<int> const& read = tables_.programs[row].rows;
+      if (!read.empty()) rows = {lesser<Index>(rows.begin, read.front()), greater<Index>(rows.end, read.back() + 1)};
+    }
+    if (rows.size() > sizes_.slots) return;
+    for (Index i = 0; i < ring_channels_.size(); ++i) {
+      for (Index h = rows.begin; h < rows.end; ++h) {
+        load_lines(h, ring_channels_.begin + i, slot(h) + i * sizes_.channel_stride);
+        slot_rows_[h % sizes_.slots] = h;
+      }
     }
   }
 
@@ -259,7 +188,9 @@ class HostStage<T>::Worker {
     Index const step = problem_.out_step();
     R* const to = y_ + ((slab_ * problem_.group_outputs() + o) * patch.out_rows.size() + row) * width;
     R const bias = tables_.bias.data()[first_output() + o];
-    if (step == 1 && first) {
+    if (step == 1 && first && tables_.streams) {
+      simd::stream_line(lines, bias, width, to);
+    } else if (step == 1 && first) {
       for (Index i = 0; i < width; ++i) to[i] = bias + lines[i];
     } else if (step == 1) {
       for (Index i = 0; i < width; ++i) to[i] += lines[i];
@@ -271,7 +202,7 @@ class HostStage<T>::Worker {
     }
   }
 
-  Tables const& tables_;
+  HostTables<R> const& tables_;
   Problem const& problem_;
   HostSizes const& sizes_;
   Pass const& pass_;
@@ -286,8 +217,11 @@ class HostStage<T>::Worker {
   Range ring_channels_;
 };
 
+}  // namespace
+
 template <class T>
-HostStage<T>::HostStage(Ingredients<T> const& ingredients) : tables_(std::make_unique<Tables>(ingredients)) {}
+HostStage<T>::HostStage(Ingredients<T> const& ingredients)
+    : tables_(std::make_unique<HostTables<Real<T>>>(ingredients)) {}
 
 template <class T>
 HostStage<T>::~HostStage() = default;
@@ -297,12 +231,13 @@ void HostStage<T>::run(Pass const& pass, Planes<T> const& planes, Real<T>* y, Pr
   auto const bands = static_cast<Index>(tables_->bands.size());
   std::atomic<Index> next{0};
   host_for("shardops::disco::rows", tables_->sizes.workers, [&](Index index, int /*thread*/) {
-    Worker worker(*tables_, index, pass, planes, y);
+    Worker<T> worker(*tables_, index, pass, planes, y);
     for (Index task = next++; task < pass.slabs.size() * bands; task = next++) {
       Range const band = tables_->bands[task % bands];
       worker.run(pass.slabs.begin + task / bands, band);
       progress.advance(pass.channels.size() * band.size());
     }
+    simd::finish_streams();
   });
 }
 

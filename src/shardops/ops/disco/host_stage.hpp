@@ -7,6 +7,9 @@
 
 namespace shardops::disco {
 
+template <class R>
+struct HostTables;
+
 /// Makes a rank's output with vector instructions, a row at a time, so that nothing K-fold leaves the cache.
 template <class T>
 class HostStage {
@@ -19,9 +22,7 @@ class HostStage {
   void run(Pass const& pass, Planes<T> const& planes, Real<T>* y, Progress& progress);
 
  private:
-  struct Tables;
-  class Worker;
-  std::unique_ptr<Tables> tables_;
+  std::unique_ptr<HostTables<Real<T>>> tables_;
 };
 
 }  // namespace shardops::disco

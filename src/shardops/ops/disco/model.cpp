@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "shardops/ops/disco/given_psi.hpp"
 #include "shardops/ops/disco/host_program.hpp"
 
 namespace shardops::disco {
@@ -23,9 +24,10 @@ double host_psi_bytes(Job const& job, BasisTraits const& traits, double points) 
     steps = traits.dense ? 2 * rows + points / real(2 * greater<Index>(job.reach.depth, 1))
                          : rows * real(problem.out_step());
   } else {
-    Index const blocks =
-        greater<Index>(ceil_div(problem.filters, simd::most_lines), folded && problem.filters > 1 ? 2 : 1);
-    offsets = points * (traits.dense ? real(blocks) : traits.cover);
+    bool const apart = folded && !simd::odd_lines_can_join() && problem.filters > 1;
+    Index const block = simd::most_lines + (folded && !apart ? simd::most_odd_lines : 0);
+    Index const blocks = greater<Index>(ceil_div(problem.filters, block), apart ? 2 : 1);
+    offsets = points * (traits.dense ? real(blocks) : traits.cover) * (job.circular() ? 2 : 1);
     steps = rows * real(problem.out_step() * (traits.dense ? blocks : problem.filters)) + offsets / 512;
   }
   return factors * real(job.schedule.real_bytes()) + offsets * sizeof(Index) + steps * sizeof(Step);
@@ -99,7 +101,9 @@ Outline::Outline(Problem const& problem, Index entries)
     points_before_.push_back(real(entries) * real(t) / real(problem.out_height));
 }
 
-Workload Outline::workload() const { return {points_before_.back() * traits_.cover, traits_.mirrored, depth_}; }
+Workload Outline::workload() const {
+  return {points_before_.back() * traits_.cover, traits_.mirrored, depth_, !discs_};
+}
 
 Range Outline::rows_read(Range out_rows) const {
   if (out_rows.empty()) return {};
@@ -111,7 +115,7 @@ ReachSummary Outline::reach(Range out_rows) const {
   if (discs_) return ReachSummary(discs_->reach(out_rows));
   ReachSummary everything;
   if (out_rows.empty()) return everything;
-  everything.rows_by_reach[ceil_div(problem_.width, 2)] = everything.depth = problem_.height;
+  everything.rows_by_reach[ceil_div(problem_.width, 2)] = everything.depth = everything.span = problem_.height;
   return everything;
 }
 
@@ -201,9 +205,13 @@ Cost Prediction::cost(int polar, int azimuth) const {
   cost.sent_is_bound = !outline_.discs();
   cost.workspace_bytes = real(moved.outgoing() + moved.received) * real(schedule_.pass.planes()) * bytes +
                          sent / real(greater<Index>(own.patch.columns.size(), 1)) * sizeof(Run);
-  if (own.idle()) return cost;
+  double const points = outline_.points(own.patch.out_rows);
   auto const stage_bytes = schedule_.kernel == Kernel::simd ? host_bytes : team_bytes;
-  cost.workspace_bytes += stage_bytes(own, outline_.traits(), outline_.points(own.patch.out_rows));
+  if (!own.idle()) cost.workspace_bytes += stage_bytes(own, outline_.traits(), points);
+  if (!outline_.discs()) {
+    // A given psi is sorted on the host, and its taps stay there until the plan is complete.
+    cost.workspace_bytes = std::max(cost.workspace_bytes + points * sizeof(Tap), 2 * points * sizeof(Entry));
+  }
   return cost;
 }
 

@@ -11,7 +11,7 @@ namespace shardops::disco {
 struct Reach {
   static constexpr Index unread = -1;
 
-  /// From the first row read to the last.
+  /// No others are read.
   Range rows;
   /// For each of them, how many columns to either side of a position are read, or `unread`.
   std::vector<Index> columns;
@@ -34,8 +34,12 @@ struct Reach {
 struct ReachSummary {
   ReachSummary() = default;
   explicit ReachSummary(Reach const& reach) : depth(reach.depth) {
-    for (Index const columns : reach.columns) {
-      if (columns != Reach::unread) ++rows_by_reach[columns];
+    Index first = -1;
+    for (Index row = reach.rows.begin; row < reach.rows.end; ++row) {
+      if (reach.of(row) == Reach::unread) continue;
+      ++rows_by_reach[reach.of(row)];
+      if (first < 0) first = row;
+      span = row + 1 - first;
     }
   }
 
@@ -50,6 +54,8 @@ struct ReachSummary {
 
   std::map<Index, Index> rows_by_reach;
   Index depth = 0;
+  /// The rows from the first that is read to the last.
+  Index span = 0;
 };
 
 }  // namespace shardops::disco

@@ -37,7 +37,9 @@ double mixture_bytes(Problem const& p, Workload const& workload, Schedule const&
 
 Schedule choose_schedule(Problem const& problem, Workload const& workload, int polar_ranks, int azimuth_ranks,
                          Element operand, DiscoConvOptions const& options) {
-  Schedule schedule{options.algorithm, resolve(options.kernel), operand, options.workspace_bytes, {}};
+  bool const scattered = workload.given && 2 * workload.depth > problem.height &&
+                         workload.entries <= 16 * real(problem.filters * problem.out_height);
+  Schedule schedule{options.algorithm, resolve(options.kernel), operand, options.workspace_bytes, scattered, {}};
   if (options.algorithm != DiscoAlgorithm::automatic) return schedule;
   auto const work = [&](bool weights_first) {
     return work_of(problem, workload, weights_first, schedule.kernel == Kernel::simd, azimuth_ranks == 1);
@@ -73,10 +75,11 @@ HostSizes::HostSizes(Job const& job) {
   Problem const& problem = job.problem;
   Schedule const& schedule = job.schedule;
   bool const weights_first = schedule.weights_first();
-  pad = round_up(ceil_div(job.reach.widest(), problem.in_step()), alignment);
+  pad = job.circular() ? 0 : round_up(ceil_div(job.reach.widest(), problem.in_step()), alignment);
   line = spaced(job.positions() + 2 * pad + simd::line_overrun + simd::most_lines);
   out_line = spaced(job.positions() + simd::line_overrun);
-  slots = greater<Index>(job.reach.depth, 1);
+  // With most of the rows it may as well have all, so that none is copied twice.
+  slots = greater<Index>(4 * job.reach.depth > 3 * job.reach.span ? job.reach.span : job.reach.depth, 1);
   channel_stride = problem.in_step() * line * (weights_first ? problem.filters : 1);
   thin = is_thin(problem, schedule);
 
@@ -88,7 +91,7 @@ HostSizes::HostSizes(Job const& job) {
   slot_stride = spaced(ring_channels * channel_stride);
   ring = slots * slot_stride;
 
-  constexpr Index terms_per_product = 144;
+  constexpr Index terms_per_product = 108;
   if (weights_first) {
     mix_channels = even_piece(channels, terms_per_product);
     factor = mix_channels * problem.in_step() * line;

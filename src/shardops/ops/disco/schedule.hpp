@@ -15,6 +15,8 @@ struct Schedule {
   Element operand = Element::float32;
   /// A third is for halos, and the rest for intermediate results.
   Index workspace_bytes = 0;
+  /// psi has a few entries for each filter and row, and they lie far apart.
+  bool scattered = false;
   /// The largest of the passes, each of which has an exchange of its own.
   Pass pass;
 
@@ -31,6 +33,7 @@ struct Workload {
   bool mirrored = false;
   /// The largest Reach::depth.
   Index depth = 0;
+  bool given = false;
 };
 
 /// All of a Schedule but its pass. This is the cost model.
@@ -46,9 +49,14 @@ struct Job {
 
   Index positions() const { return problem.positions(patch.out_columns).size(); }
   bool idle() const { return patch.out_rows.empty() || patch.out_columns.empty(); }
+  /// Whether host kernels wrap round the circle as they read. That is slower for each load, but a scattered psi
+  /// would need lines padded to twice their length, and with them twice the cache.
+  bool circular() const {
+    return schedule.scattered && !schedule.weights_first() && problem.in_step() == 1 && positions() == problem.period();
+  }
   /// Whether host kernels may treat the two taps of a mirrored filter at w and -w as one.
   bool can_fold() const {
-    if (!schedule.weights_first()) return problem.out_step() == 1;
+    if (!schedule.weights_first()) return problem.out_step() == 1 && !circular();
     return problem.in_step() == 1 && positions() == problem.period();
   }
 };
