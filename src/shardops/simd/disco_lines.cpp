@@ -135,26 +135,36 @@ struct SumJob {
   }
 };
 
+/// Its lines are channels, which share the search for the seam.
 template <class T>
-struct CircularJob : SumJob<T, Fold::none> {
+struct CircleJob {
+  static constexpr int vectors(int /*lines*/) { return 2; }
+
+  LineSums const& sums;
+  Index const* offsets;
+  T const* factors;
+  Matrix<T const> in;
+  T* out;
+  Index const* targets;
+
   template <int Lines, int Vectors>
   HWY_INLINE void tile(Index column) const {
-    using Sums = Tile<T, 1, Vectors>;
-    Sums tile;
-    Index const period = this->sums.columns;
-    for (Index i = 0; i < this->sums.terms[0]; ++i) {
-      T const* const line = this->in + this->offsets[2 * i];
-      Index const start = this->offsets[2 * i + 1] + column;
-      auto const factor = hn::Set(typename Sums::Tag(), this->factors[i]);
-#pragma GCC unroll 8
+    hn::ScalableTag<T> const tag;
+    Tile<T, Lines, Vectors> tile;
+    for (Index i = 0; i < sums.terms[0]; ++i) {
+      auto const factor = hn::Set(tag, factors[i]);
+#pragma GCC unroll 2
       for (int v = 0; v < Vectors; ++v) {
         // As unsigned numbers, so that there is no branch to mispredict.
-        auto const place = static_cast<std::size_t>(start + v * Sums::lanes);
-        T const* const from = line + lesser(place, place - period);
-        tile.sums[0][v] = hn::MulAdd(hn::LoadU(typename Sums::Tag(), from), factor, tile.sums[0][v]);
+        auto const place = static_cast<std::size_t>(offsets[2 * i + 1] + column + v * tile.lanes);
+        T const* const from = in.data + offsets[2 * i] + lesser(place, place - sums.columns);
+#pragma GCC unroll 8
+        for (int j = 0; j < Lines; ++j) {
+          tile.sums[j][v] = hn::MulAdd(hn::LoadU(tag, from + j * in.stride), factor, tile.sums[j][v]);
+        }
       }
     }
-    tile.store(this->out + column, this->sums.targets, this->sums.accumulate);
+    tile.store(out + column, targets, sums.accumulate);
   }
 };
 
@@ -206,9 +216,7 @@ HWY_INLINE void sum_even(LineSums const& sums, Index const* offsets, T const* fa
 
 template <class T>
 void sum_any(LineSums const& sums, Index const* offsets, T const* factors, T const* in, T* out) {
-  if (sums.circular) {
-    sweep<T, 1>(CircularJob<T>{{sums, offsets, factors, in, out}}, sums.columns);
-  } else if (sums.fold == Fold::none) {
+  if (sums.fold == Fold::none) {
     sweep_lines<T>(SumJob<T, Fold::none>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
   } else if (sums.fold == Fold::sum) {
     sum_even<T, joins_odd_lines ? most_odd_lines : 0>(sums, offsets, factors, in, out);
@@ -217,15 +225,30 @@ void sum_any(LineSums const& sums, Index const* offsets, T const* factors, T con
   }
 }
 
+/// Makes the rows of `out` in even blocks, each by the job that `job_for(rows, targets)` gives.
+template <class T, class JobFor>
+HWY_INLINE void sweep_rows(Matrix<T> out, JobFor const& job_for) {
+  Index targets[most_lines];
+  for (int j = 0; j < most_lines; ++j) targets[j] = j * out.stride;
+  Index const blocks = ceil_div(out.rows, most_lines);
+  for (Index block = 0; block < blocks; ++block) {
+    Range const rows = even_part(out.rows, blocks, block);
+    sweep_lines<T>(job_for(rows, targets), rows.size(), out.columns);
+  }
+}
+
 template <class T>
 void multiply_any(Matrix<T const> a, Matrix<T const> b, Matrix<T> c, bool accumulate) {
-  Index targets[most_lines];
-  for (int j = 0; j < most_lines; ++j) targets[j] = j * c.stride;
-  Index const blocks = ceil_div(c.rows, most_lines);
-  for (Index block = 0; block < blocks; ++block) {
-    Range const rows = even_part(c.rows, blocks, block);
-    sweep_lines<T>(ProductJob<T>{a.block(rows), b, c.row(rows.begin), targets, accumulate}, rows.size(), c.columns);
-  }
+  sweep_rows(c, [&](Range rows, Index const* targets) {
+    return ProductJob<T>{a.block(rows), b, c.row(rows.begin), targets, accumulate};
+  });
+}
+
+template <class T>
+void circle_any(LineSums const& sums, Index const* offsets, T const* factors, Matrix<T const> in, Matrix<T> out) {
+  sweep_rows(out, [&](Range rows, Index const* targets) {
+    return CircleJob<T>{sums, offsets, factors, in.block(rows), out.row(rows.begin) + sums.targets[0], targets};
+  });
 }
 
 template <class T>
@@ -247,6 +270,14 @@ void sum_floats(LineSums const& sums, Index const* offsets, float const* factors
 void sum_doubles(LineSums const& sums, Index const* offsets, double const* factors, double const* in, double* out) {
   sum_any(sums, offsets, factors, in, out);
 }
+void circle_floats(LineSums const& sums, Index const* offsets, float const* factors, Matrix<float const> in,
+                   Matrix<float> out) {
+  circle_any(sums, offsets, factors, in, out);
+}
+void circle_doubles(LineSums const& sums, Index const* offsets, double const* factors, Matrix<double const> in,
+                    Matrix<double> out) {
+  circle_any(sums, offsets, factors, in, out);
+}
 void multiply_floats(Matrix<float const> a, Matrix<float const> b, Matrix<float> c, bool accumulate) {
   multiply_any(a, b, c, accumulate);
 }
@@ -266,6 +297,8 @@ HWY_EXPORT(stream_floats);
 HWY_EXPORT(stream_doubles);
 HWY_EXPORT(sum_floats);
 HWY_EXPORT(sum_doubles);
+HWY_EXPORT(circle_floats);
+HWY_EXPORT(circle_doubles);
 HWY_EXPORT(multiply_floats);
 HWY_EXPORT(multiply_doubles);
 
@@ -276,6 +309,14 @@ void sum_lines(LineSums const& sums, Index const* offsets, float const* factors,
 }
 void sum_lines(LineSums const& sums, Index const* offsets, double const* factors, double const* in, double* out) {
   HWY_DYNAMIC_DISPATCH(sum_doubles)(sums, offsets, factors, in, out);
+}
+void sum_circles(LineSums const& sums, Index const* offsets, float const* factors, Matrix<float const> in,
+                 Matrix<float> out) {
+  HWY_DYNAMIC_DISPATCH(circle_floats)(sums, offsets, factors, in, out);
+}
+void sum_circles(LineSums const& sums, Index const* offsets, double const* factors, Matrix<double const> in,
+                 Matrix<double> out) {
+  HWY_DYNAMIC_DISPATCH(circle_doubles)(sums, offsets, factors, in, out);
 }
 void thin_product(Matrix<float const> a, Matrix<float const> b, Matrix<float> c, bool accumulate) {
   HWY_DYNAMIC_DISPATCH(multiply_floats)(a, b, c, accumulate);

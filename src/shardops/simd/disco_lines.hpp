@@ -1,6 +1,6 @@
 #pragma once
 
-// Weighted sums of lines of numbers, held in registers. sum_lines and thin_product work in whole vectors, so they read
+// Weighted sums of lines of numbers, held in registers. All kernels but stream_line work in whole vectors, so they read
 // and write up to `line_overrun` elements past the end of each line.
 
 #include "shardops/core/index.hpp"
@@ -30,9 +30,6 @@ struct LineSums {
   /// With Fold::sum, the last few of the lines may take the difference of the same loads.
   int odd_lines = 0;
   bool accumulate = false;
-  /// For one line without a fold: the input lines are circles of `columns` elements, after which their first
-  /// `most_lanes` come again. A term then has two offsets: of its line, and of its start within that line.
-  bool circular = false;
   int columns = 0;
   /// They never rise with j. If folded, they are the same for all sums, and for all differences.
   int terms[most_lines + most_odd_lines] = {};
@@ -41,6 +38,14 @@ struct LineSums {
 
 void sum_lines(LineSums const& sums, Index const* offsets, float const* factors, float const* in, float* out);
 void sum_lines(LineSums const& sums, Index const* offsets, double const* factors, double const* in, double* out);
+
+/// The same for one line without a fold, done for each row of `in` and `out`. The input lines are circles of `columns`
+/// elements, after which their first `most_lanes` come again. A term has two offsets: of its line, and of its start
+/// there.
+void sum_circles(LineSums const& sums, Index const* offsets, float const* factors, Matrix<float const> in,
+                 Matrix<float> out);
+void sum_circles(LineSums const& sums, Index const* offsets, double const* factors, Matrix<double const> in,
+                 Matrix<double> out);
 
 /// c (+)= a * b, for an `a` too small to repay a GEMM's packing.
 void thin_product(Matrix<float const> a, Matrix<float const> b, Matrix<float> c, bool accumulate);

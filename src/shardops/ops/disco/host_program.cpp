@@ -148,7 +148,7 @@ class Compiler {
 
   void append(Step& step, SharedTerm const& shared, Index shift_all) {
     program_.offsets.push_back(shared.term.offset + shift_all);
-    if (step.sums.fold != Fold::none || step.sums.circular) program_.offsets.push_back(shared.term.image);
+    if (step.sums.fold != Fold::none || job_.circular()) program_.offsets.push_back(shared.term.image);
     for (int j = 0; j < shared.lines; ++j) {
       program_.factors.push_back(static_cast<R>(shared.factors[j]));
       ++step.sums.terms[j];
@@ -160,7 +160,6 @@ class Compiler {
     Step step;
     step.sums.columns = static_cast<int>(job_.positions() + extra_columns);
     step.sums.accumulate = accumulate;
-    step.sums.circular = job_.circular();
     return step;
   }
 

@@ -58,7 +58,7 @@ class Worker {
   /// Writes row h of a channel as in_step() lines, which take its columns in turn.
   void load_lines(Index h, Index channel, R* lines) const {
     Index const plane = (slab_ - pass_.slabs.begin) * pass_.channels.size() + channel - pass_.channels.begin;
-    if (tables_.job.circular()) return load_circle(h, plane, lines);
+    if (circular_) return load_circle(h, plane, lines);
     Index const step = problem_.in_step();
     for (Run const& run : tables_.arcs[h - tables_.reach.rows.begin]) {
       T const* const from = planes_.source(run, plane);
@@ -134,20 +134,35 @@ class Worker {
     });
   }
 
-  void execute(Index row, Index list, R const* ring, R* out) const {
+  /// Runs one of a row's lists of steps for some channels, each of which is a row of `ring` and of `out`.
+  void execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const {
     std::vector<Index> const& ends = tables_.programs[row].list_ends;
-    for (Index i = list == 0 ? 0 : ends[list - 1]; i < ends[list]; ++i) {
-      Step const& step = tables_.row_steps[row][i];
-      if (step.wrap == 0) {
-        simd::sum_lines(step.sums, tables_.row_offsets[row] + step.first_offset,
-                        tables_.row_factors[row] + step.first_factor, step.reads_sums ? out : ring, out);
-        continue;
+    Step const* const first = tables_.row_steps[row] + (list == 0 ? 0 : ends[list - 1]);
+    Step const* const last = tables_.row_steps[row] + ends[list];
+    auto const offsets = [&](Step const* step) { return tables_.row_offsets[row] + step->first_offset; };
+    auto const factors = [&](Step const* step) { return tables_.row_factors[row] + step->first_factor; };
+    if (circular_) {
+      for (Step const* step = first; step < last; ++step)
+        simd::sum_circles(step->sums, offsets(step), factors(step), ring, out);
+      return;
+    }
+    for (Index c = 0; c < out.rows; ++c) {
+      for (Step const* step = first; step < last; ++step) {
+        if (step->wrap > 0) {
+          wrap(*step, out.row(c));
+        } else {
+          simd::sum_lines(step->sums, offsets(step), factors(step), step->reads_sums ? out.row(c) : ring.row(c),
+                          out.row(c));
+        }
       }
-      for (int j = 0; j < step.sums.lines; ++j) {
-        R* const line = out + step.sums.targets[j];
-        std::copy_n(line, step.wrap, line + step.sums.columns);
-        std::copy_n(line + step.sums.columns - step.wrap, step.wrap, line - step.wrap);
-      }
+    }
+  }
+
+  static void wrap(Step const& step, R* out) {
+    for (int j = 0; j < step.sums.lines; ++j) {
+      R* const line = out + step.sums.targets[j];
+      std::copy_n(line, step.wrap, line + step.sums.columns);
+      std::copy_n(line + step.sums.columns - step.wrap, step.wrap, line - step.wrap);
     }
   }
 
@@ -158,10 +173,10 @@ class Worker {
     Matrix<R const> const weight(tables_.weight.data(), problem_.outputs, problem_.group_channels() * filters);
     for (Index phase = 0; phase < problem_.out_step(); ++phase) {
       for_each_piece(ring_channels_, sizes_.mix_channels, [&](Range channels) {
-        for (Index c = channels.begin; c < channels.end; ++c) {
-          execute(row, phase, ring_ + (c - ring_channels_.begin) * sizes_.channel_stride,
-                  factor_ + (c - channels.begin) * filters * line);
-        }
+        execute(row, phase,
+                {ring_ + (channels.begin - ring_channels_.begin) * sizes_.channel_stride, channels.size(),
+                 positions_.size(), sizes_.channel_stride},
+                {factor_, channels.size(), positions_.size(), filters * line});
         multiply(weight.block({first_output(), first_output() + outputs},
                               {channels.begin * filters, channels.end * filters}),
                  {factor_, channels.size() * filters, positions_.size(), line},
@@ -176,7 +191,7 @@ class Worker {
   void filter_mixtures(Index row) const {
     for (Index i = 0; i < ring_channels_.size(); ++i) {
       std::fill_n(sums_, problem_.out_step() * sizes_.out_line, R{0});
-      execute(row, 0, ring_ + i * sizes_.channel_stride, sums_);
+      execute(row, 0, {ring_ + i * sizes_.channel_stride, 1, positions_.size()}, {sums_, 1, positions_.size()});
       store(row, ring_channels_.begin + i, sums_, pass_.channels.begin == 0);
     }
   }
@@ -213,6 +228,7 @@ class Worker {
   R* factor_;
   R* sums_;
   Range positions_;
+  bool circular_ = tables_.job.circular();
   Index slab_ = -1;
   Range ring_channels_;
 };
