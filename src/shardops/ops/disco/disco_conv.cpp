@@ -15,6 +15,12 @@
 
 namespace shardops {
 namespace disco {
+
+struct PreparedPsi {
+  PsiRows rows;
+  Workload workload;
+};
+
 namespace {
 
 Shape as_shape(std::array<Index, 4> const& sides) { return {sides.begin(), sides.end()}; }
@@ -42,11 +48,6 @@ Problem checked_problem(Mesh const& mesh, Split const& split, DiscoShards const&
   });
   return problem;
 }
-
-struct PreparedPsi {
-  PsiRows rows;
-  Workload workload;
-};
 
 PreparedPsi prepare(Mesh const& mesh, Problem const& problem, Split const& split, DiscoFilter const& filter) {
   Index cutoff_bits = -1;

@@ -9,8 +9,6 @@
 namespace shardops::disco {
 namespace {
 
-double real(Index value) { return static_cast<double>(value); }
-
 double host_psi_bytes(Job const& job, BasisTraits const& traits, double points) {
   Problem const& problem = job.problem;
   bool const folded = traits.mirrored && job.can_fold();

@@ -16,6 +16,9 @@ constexpr Index most_columns = Index{1} << 20;
 constexpr Index floor_div(Index a, Index b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr Index floor_mod(Index a, Index b) { return a - b * floor_div(a, b); }
 
+/// For estimates, which must not overflow.
+constexpr double real(Index value) { return static_cast<double>(value); }
+
 /// The whole layer. Its filters are applied at period() positions round a circle: position p is input column
 /// p * in_step() and output column p * out_step(). One of the two steps is 1.
 struct Problem {

@@ -11,8 +11,6 @@ constexpr Index alignment = 16;
 /// An odd number of aligned blocks, so that lines spread over the sets of a cache.
 Index spaced(Index size) { return (ceil_div(size, alignment) | 1) * alignment; }
 
-double real(Index value) { return static_cast<double>(value); }
-
 /// In multiply-adds of a GEMM, for one sample.
 double work_of(Problem const& p, Workload const& workload, bool weights_first, bool on_host, bool whole_circles) {
   double const taps = workload.entries * real(p.period());
