@@ -65,6 +65,20 @@ struct Fetchers {
   RowFetcher second;
 };
 
+/// An output's vectors go `step` apart.
+template <int Outputs, int Vectors, class V, class R>
+HWY_INLINE void store_tile(V const (&tile)[Outputs][Vectors], Stencil<R> const& stencil, R* sums, Index step) {
+  hn::ScalableTag<R> const d;
+  Index const pitch = stencil.sums_pitch;
+  bool const accumulate = stencil.accumulate;
+  HWY_UNROLL(24)
+  for (int i = 0; i < Outputs * Vectors; ++i) {
+    R* const to = sums + i / Vectors * pitch + i % Vectors * step;
+    V const sum = tile[i / Vectors][i % Vectors];
+    hn::Store(accumulate ? hn::Add(sum, hn::Load(d, to)) : sum, d, to);
+  }
+}
+
 /// Each call sums from zero, so that a long sum is taken in two levels.
 template <int Outputs, int Vectors, class R>
 HWY_NOINLINE void apply_tile(Stencil<R> const& stencil, R const* x, R const* weights, R* sums) {
@@ -87,14 +101,7 @@ HWY_NOINLINE void apply_tile(Stencil<R> const& stencil, R const* x, R const* wei
     }
     weights += Outputs;
   } while (++offset < end);
-  Index const pitch = stencil.sums_pitch;
-  bool const accumulate = stencil.accumulate;
-  HWY_UNROLL(24)
-  for (int i = 0; i < Outputs * Vectors; ++i) {
-    R* const to = sums + i / Vectors * pitch + i % Vectors * lanes;
-    auto const sum = tile[i / Vectors][i % Vectors];
-    hn::Store(accumulate ? hn::Add(sum, hn::Load(d, to)) : sum, d, to);
-  }
+  store_tile(tile, stencil, sums, lanes);
 }
 
 /// Every output at the positions from `first`, whose inputs stay in the level-1 cache meanwhile.
@@ -152,15 +159,7 @@ HWY_NOINLINE void apply_column(RowStencil<R> const& work, R const* x, R* sums) {
       }
     }
   }
-  Index const pitch = stencil.sums_pitch;
-  Index const row_pitch = work.sums_row_pitch;
-  bool const accumulate = stencil.accumulate;
-  HWY_UNROLL(24)
-  for (int i = 0; i < Outputs * Rows; ++i) {
-    R* const to = sums + i / Rows * pitch + i % Rows * row_pitch;
-    auto const sum = tile[i / Rows][i % Rows];
-    hn::Store(accumulate ? hn::Add(sum, hn::Load(d, to)) : sum, d, to);
-  }
+  store_tile(tile, stencil, sums, work.sums_row_pitch);
 }
 
 template <int Outputs, int Rows, class R>
