@@ -15,7 +15,8 @@
 export OMP_NUM_THREADS=1
 
 # Two minutes before the time limit Slurm signals the ranks, which keep the finished steps and exit with 75.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit \
+# --wait ends the other ranks a minute after one is lost.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --wait=60 \
   "${SHARDOPS:-build-hip/bin/shardops}" run "$@" run.resume=true
 status=$?
 
