@@ -11,4 +11,4 @@
 #include "shardops/ops/disco/disco_conv.hpp"
 #include "shardops/ops/knn/knn.hpp"
 #include "shardops/ops/siglip/siglip_loss.hpp"
-#include "shardops/ops/tiled/tiled.hpp"
+#include "shardops/ops/tiled/tiled_decode.hpp"

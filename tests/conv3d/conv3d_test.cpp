@@ -101,7 +101,7 @@ void check_random(Comm const& comm, std::uint64_t seed, int count) {
   for (int i = 0; i < count; ++i) {
     Convolution problem = random_convolution(random);
     // A small limit cuts the work into many slabs and blocks.
-    if (random.chance(0.4)) problem.options.workspace_limit = volume(problem.y_shape()) * random.integer(4, 60);
+    if (random.chance(0.4)) problem.options.workspace_bytes = volume(problem.y_shape()) * random.integer(4, 60);
     check<T>(comm, problem, partitions[i % 6], random);
   }
 }

@@ -82,7 +82,7 @@ std::string Convolution::describe() const {
       "x {} weight {} stride {} padding {} dilation {} groups {} mode {} causal {} algorithm {} kernel {} limit {}",
       to_string(x_shape), to_string(weight_shape), fmt::join(options.stride, ","), fmt::join(options.padding, ","),
       fmt::join(options.dilation, ","), options.groups, static_cast<int>(options.padding_mode), options.causal,
-      static_cast<int>(options.algorithm), static_cast<int>(options.kernel), options.workspace_limit);
+      static_cast<int>(options.algorithm), static_cast<int>(options.kernel), options.workspace_bytes);
 }
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options) {

@@ -51,7 +51,7 @@ TEST(Geometry, RefusalsNameTheKeyAndTheValue) {
   EXPECT_THAT(refusal_of(x, weight, [](auto& o) { o.padding[2] = huge; }), HasSubstr("along W is not below"));
   EXPECT_THAT(refusal_of(x, weight, [](auto& o) { o.dilation[1] = 3; }), HasSubstr("spans 7 samples along H"));
   EXPECT_THAT(refusal_of(x, weight, [](auto& o) { o.dilation[0] = huge; }), HasSubstr("spreads the kernel"));
-  EXPECT_THAT(refusal_of(x, weight, [](auto& o) { o.workspace_limit = 0; }), HasSubstr("workspace_limit = 0"));
+  EXPECT_THAT(refusal_of(x, weight, [](auto& o) { o.workspace_bytes = 0; }), HasSubstr("workspace_bytes = 0"));
   EXPECT_THAT(refusal_of(x, {6, 4, 3, 3, 1}, [](auto& o) { o.algorithm = Conv3dAlgorithm::winograd; }),
               HasSubstr("not 3 x 3 x 1"));
 }

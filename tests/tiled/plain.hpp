@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "shardops/ops/tiled/tiled.hpp"
+#include "shardops/ops/tiled/tiled_decode.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {

@@ -3,6 +3,8 @@
 #include <KokkosKernels_config.h>
 #include <dlfcn.h>
 
+#include <cstring>
+
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/space.hpp"
 #include "shardops/simd/target.hpp"
@@ -52,6 +54,13 @@ std::string blas_name() {
   if (auto const config = ask_openblas<char const*>("openblas_get_config")) return *config;
   std::string const file = host_blas_file();
   return file.empty() ? linked : file;
+}
+
+bool blas_skips_packing() {
+  char const* const core = ask_openblas<char const*>("openblas_get_corename").value_or("");
+  bool const has_avx512 = strcasecmp(core, "SkylakeX") == 0 || strcasecmp(core, "Cooperlake") == 0 ||
+                          strcasecmp(core, "SapphireRapids") == 0;
+  return has_avx512 && strverscmp(blas_name().c_str(), "OpenBLAS 0.3.17") >= 0 && *linked != '\0';
 }
 
 std::optional<std::string> blas_warning() {

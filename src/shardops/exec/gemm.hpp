@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardops/exec/matrix.hpp"
+#include "shardops/core/matrix.hpp"
 #include "shardops/exec/space.hpp"
 
 namespace shardops {

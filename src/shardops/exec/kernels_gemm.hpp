@@ -5,8 +5,8 @@
 #include <KokkosBlas3_gemm.hpp>
 #include <limits>
 
+#include "shardops/core/matrix.hpp"
 #include "shardops/exec/gpu_api.hpp"
-#include "shardops/exec/matrix.hpp"
 
 namespace shardops::detail {
 

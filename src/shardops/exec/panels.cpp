@@ -1,11 +1,10 @@
 #include "shardops/exec/panels.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/blas.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/kernels_gemm.hpp"
 #include "shardops/simd/target.hpp"
@@ -17,18 +16,6 @@ namespace {
 constexpr Index terms_per_call = 128;
 /// With more, a short strip would pass the million products up to which OpenBLAS skips packing.
 constexpr Index terms_per_short_call = 640;
-
-/// OpenBLAS does so from 0.3.17, in its AVX-512 kernels.
-bool blas_skips_packing() {
-  auto const ask = [](char const* function) {
-    auto const call = reinterpret_cast<char const* (*)()>(dlsym(RTLD_DEFAULT, function));
-    return call != nullptr ? call() : "";
-  };
-  char const* const core = ask("openblas_get_corename");
-  bool const has_avx512 = strcasecmp(core, "SkylakeX") == 0 || strcasecmp(core, "Cooperlake") == 0 ||
-                          strcasecmp(core, "SapphireRapids") == 0;
-  return has_avx512 && strverscmp(ask("openblas_get_config"), "OpenBLAS 0.3.17") >= 0;
-}
 
 /// Sixteen rows at a time, so that whole cache lines are written.
 template <class T>

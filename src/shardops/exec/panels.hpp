@@ -5,7 +5,7 @@
 // such calls, beats their own large GEMM, and leaves each strip of the result in the cache.
 
 #include "shardops/core/element.hpp"
-#include "shardops/exec/matrix.hpp"
+#include "shardops/core/matrix.hpp"
 
 namespace shardops {
 

@@ -4,8 +4,8 @@
 
 #include <optional>
 
+#include "shardops/core/matrix.hpp"
 #include "shardops/exec/kernel.hpp"
-#include "shardops/exec/matrix.hpp"
 #include "shardops/exec/space.hpp"
 
 namespace shardops {

@@ -4,7 +4,7 @@
 // and write up to `line_overrun` elements past the end of each line.
 
 #include "shardops/core/index.hpp"
-#include "shardops/exec/matrix.hpp"
+#include "shardops/core/matrix.hpp"
 
 namespace shardops::simd {
 

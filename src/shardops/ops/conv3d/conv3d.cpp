@@ -19,9 +19,9 @@ void require_same_options(Comm const& comm, Conv3dPartition partition, Conv3dOpt
   comm.require_same("stride", listed(options.stride));
   comm.require_same("padding", listed(options.padding));
   comm.require_same("dilation", listed(options.dilation));
-  comm.require_same("[partition, groups, padding_mode, causal, algorithm, workspace_limit]",
+  comm.require_same("[partition, groups, padding_mode, causal, algorithm, workspace_bytes]",
                     Shape{static_cast<Index>(partition), options.groups, static_cast<Index>(options.padding_mode),
-                          options.causal ? 1 : 0, static_cast<Index>(options.algorithm), options.workspace_limit});
+                          options.causal ? 1 : 0, static_cast<Index>(options.algorithm), options.workspace_bytes});
 }
 
 /// What can be checked of a shard before the whole is known.

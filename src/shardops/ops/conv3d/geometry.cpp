@@ -111,9 +111,9 @@ Geometry geometry_of(Shape const& x, Shape const& weight, Conv3dOptions const& o
   require_at_least("stride", options.stride, 1);
   require_at_least("padding", options.padding, 0);
   require_at_least("dilation", options.dilation, 1);
-  if (options.workspace_limit < 1) {
-    throw InputError("workspace_limit",
-                     fmt::format("workspace_limit = {}: it must be at least 1", options.workspace_limit));
+  if (options.workspace_bytes < 1) {
+    throw InputError("workspace_bytes",
+                     fmt::format("workspace_bytes = {}: it must be at least 1", options.workspace_bytes));
   }
   Geometry geometry{x[0],      options.groups,
                     weight[1], weight[0] / options.groups,

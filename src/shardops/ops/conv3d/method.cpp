@@ -10,7 +10,7 @@ namespace {
 double bytes_of(Index count, Element element) { return static_cast<double>(count * size_of(element)); }
 
 Method host_method(Geometry const& geometry, Extent const& extent, Element operand, Conv3dOptions const& options) {
-  Host const host(operand, options.workspace_limit / 2);
+  Host const host(operand, options.workspace_bytes / 2);
   Method method;
   method.direct = choose_direct_blocks(geometry, extent, host);
   method.plan_bytes = bytes_of(geometry.weights(), real_of(operand));
@@ -45,7 +45,7 @@ Method team_method(Geometry const& geometry, Extent const& extent, Element opera
   // The stencil needs no scratch, but the same pieces keep its launches short.
   auto const bytes = method.form == Form::team_winograd ? team_winograd_bytes : team_unfolded_bytes;
   method.team_extent = shrink(extent, [&](Extent const& piece) {
-    return 2 * bytes(geometry, piece, operand) <= static_cast<double>(options.workspace_limit);
+    return 2 * bytes(geometry, piece, operand) <= static_cast<double>(options.workspace_bytes);
   });
   if (method.form != Form::team_stencil) {
     method.scratch_bytes = static_cast<Index>(lesser(bytes(geometry, method.team_extent, operand), 0x1p62));

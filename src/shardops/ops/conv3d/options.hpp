@@ -30,7 +30,7 @@ struct Conv3dOptions {
   Kernel kernel = Kernel::automatic;
   /// The work is cut into pieces whose buffers fit in these bytes, as far as the smallest piece does. The plan's own
   /// form of the weights does not count.
-  Index workspace_limit = 512'000'000;
+  Index workspace_bytes = 512'000'000;
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

@@ -54,7 +54,7 @@ void Schedule::plan_sums() {
   slab_ = shrink(slab_, [&](Extent const& extent) {
     double const slab_bytes = real(channels) * positions_in(extent) * value_bytes;
     double const incoming = real(contributors_) * real(summed_by(0, patch_of(extent).size()).size()) * value_bytes;
-    return slab_bytes <= most_bytes && 3 * slab_bytes + incoming <= buffer_share * real(options_.workspace_limit);
+    return slab_bytes <= most_bytes && 3 * slab_bytes + incoming <= buffer_share * real(options_.workspace_bytes);
   });
 }
 
@@ -84,7 +84,7 @@ void Schedule::plan_halos() {
   }
   slab_[1 + axis_] = 1;
   slab_ = shrink(slab_, [&](Extent const& extent) {
-    return deepest * real(most_in_row(extent) * size_of(operand_)) <= buffer_share * real(options_.workspace_limit);
+    return deepest * real(most_in_row(extent) * size_of(operand_)) <= buffer_share * real(options_.workspace_bytes);
   });
   slab_[1 + axis_] = whole_.axes[axis_].output;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardops/core/element.hpp"
-#include "shardops/exec/matrix.hpp"
+#include "shardops/core/matrix.hpp"
 #include "shardops/ops/knn/candidate.hpp"
 
 namespace shardops::knn {

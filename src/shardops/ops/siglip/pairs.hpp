@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "shardops/core/element.hpp"
-#include "shardops/exec/matrix.hpp"
+#include "shardops/core/matrix.hpp"
 #include "shardops/simd/siglip_terms.hpp"
 
 namespace shardops::siglip {

@@ -1,4 +1,4 @@
-#include "shardops/ops/tiled/tiled.hpp"
+#include "shardops/ops/tiled/tiled_decode.hpp"
 
 #include <fmt/core.h>
 
