@@ -50,7 +50,8 @@ class Comm : public Group {
   /// Starts the messages once the work already on `space` is done. Only the ranks named take part. Between two ranks
   /// messages match in the order given, and every rank must start its transfers in one common order. Empty messages
   /// are skipped, and those to oneself are copied.
-  [[nodiscard]] Transfer start(Space const& space, std::vector<Send> const& sends, std::vector<Receive> const& receives) const;
+  [[nodiscard]] Transfer start(Space const& space, std::vector<Send> const& sends,
+                               std::vector<Receive> const& receives) const;
 
   /// start, then wait.
   void exchange(Space const& space, std::vector<Send> const& sends, std::vector<Receive> const& receives) const;

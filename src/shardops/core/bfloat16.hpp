@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
 #include "shardops/core/index.hpp"
 
@@ -22,14 +21,14 @@ struct bfloat16 {
   SHARDOPS_HOST_DEVICE operator float() const {
     std::uint32_t const wide = std::uint32_t{bits} << 16;
     float value = 0;
-    memcpy(&value, &wide, sizeof value);
+    __builtin_memcpy(&value, &wide, sizeof value);
     return value;
   }
 
  private:
   SHARDOPS_HOST_DEVICE static std::uint32_t bits_of(float value) {
     std::uint32_t wide = 0;
-    memcpy(&wide, &value, sizeof wide);
+    __builtin_memcpy(&wide, &value, sizeof wide);
     return wide;
   }
 
