@@ -15,6 +15,9 @@ function(shardops_library name)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(${name} PRIVATE fmt::fmt)
   shardops_set_flags(${name})
+  if("HIP" IN_LIST Kokkos_DEVICES AND name MATCHES "_(core|simd|deck|io)$")
+    target_compile_options(${name} PRIVATE -xc++) # else hipcc compiles every file for the device too
+  endif()
 endfunction()
 
 shardops_library(shardops_core core)

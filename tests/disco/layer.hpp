@@ -48,9 +48,9 @@ std::vector<double> plain_result(Layer const& layer);
 /// The world as a grid of ranks, and its parts of a layer.
 struct Placement {
   /// The parts are even.
-  Placement(disco::Problem const& problem, int azimuth_ranks);
+  Placement(disco::Problem const& whole, int azimuth_ranks);
   /// A random grid, with uneven and empty parts.
-  Placement(disco::Problem const& problem, Random& random);
+  Placement(disco::Problem const& whole, Random& random);
 
   Box x_box() const;
   Box y_box() const;

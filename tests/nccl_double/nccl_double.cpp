@@ -190,14 +190,14 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   if (group_depth == 0) return ncclInvalidUsage;
   if (--group_depth > 0 || open_group.empty()) return ncclSuccess;
-  ncclComm const* const comm = open_group.front().comm;
   if (queue.empty()) head_since = MPI_Wtime();
   queue.push_back(std::move(open_group));
   open_group.clear();
   if (!shardops::memory_is_host) {
     // A GPU's own events know nothing of this queue, so there the call blocks.
     Kokkos::fence();
-    while (!queue.empty() && comm->error == ncclSuccess) advance_queue();
+    while (!queue.empty() && (queue.front().empty() || queue.front().front().comm->error == ncclSuccess))
+      advance_queue();
   }
   return ncclSuccess;
 }

@@ -66,16 +66,15 @@ class MpiCarrier : public Carrier {
 }  // namespace
 
 bool mpi_takes_device_memory() {
-  if (memory_is_host) return true;
 #if defined(KOKKOS_ENABLE_CUDA) && defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
   return MPIX_Query_cuda_support() == 1;
 #elif defined(KOKKOS_ENABLE_HIP) && defined(MPIX_ROCM_AWARE_SUPPORT) && MPIX_ROCM_AWARE_SUPPORT
   return MPIX_Query_rocm_support() == 1;
 #elif defined(CRAY_MPICH_VERSION)
   char const* const enabled = std::getenv("MPICH_GPU_SUPPORT_ENABLED");
-  return enabled != nullptr && std::string(enabled) == "1";
+  return memory_is_host || (enabled != nullptr && std::string(enabled) == "1");
 #else
-  return false;
+  return memory_is_host;
 #endif
 }
 

@@ -143,6 +143,7 @@ HostWinograd<T>::HostWinograd(Geometry const& geometry, WinogradBlocks const& bl
     : blocks_(blocks), weights_(transform_weights(geometry, blocks.tile_frames, lanes_of(element_of<T>()), weight)) {}
 
 template <class T>
+// NOLINTNEXTLINE(readability-non-const-parameter): the crew writes to scratch
 void HostWinograd<T>::run(Job<T> const& job, R const* bias, HostDirect<T> const& direct, char* scratch,
                           Progress& progress) const {
   Tiling const tiling(job.patch, blocks_.extent);
