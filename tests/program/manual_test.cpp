@@ -84,7 +84,9 @@ TEST(Manual, EveryLinkLeadsToAFile) {
   pages.push_back(source_folder() / "README.md");
   for (fs::path const& page : pages) {
     std::string text = read_file(page);
-    for (std::string const& code : between(text, "\n```cpp", "\n```")) text.erase(text.find(code), code.size());
+    for (char const* const language : {"cpp", "python"}) {
+      for (std::string const& code : code_blocks(page, language)) text.erase(text.find(code), code.size());
+    }
     for (std::string const& link : between(text, "](", ")")) {
       if (link.find("://") != std::string::npos) continue;
       EXPECT_TRUE(fs::exists(page.parent_path() / link.substr(0, link.find('#')))) << page << " links to " << link;

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr std::chrono::milliseconds poll_interval{2};
 
-/// A bundle of tools/pack says in the environment where it has its programs.
+/// The environment may name other programs than those of the build, as a bundle of tools/pack does.
 std::string path_of(char const* variable, char const* as_built) {
   char const* const path = std::getenv(variable);
   return path != nullptr ? path : as_built;

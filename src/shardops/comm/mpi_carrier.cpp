@@ -66,13 +66,16 @@ class MpiCarrier : public Carrier {
 }  // namespace
 
 bool mpi_takes_device_memory() {
+  // Before MPI starts, as in `check` on a login node, only its headers can be asked.
+  int started = 0;
+  MPI_Initialized(&started);
 #if defined(KOKKOS_ENABLE_CUDA) && defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
-  return MPIX_Query_cuda_support() == 1;
+  return started == 0 || MPIX_Query_cuda_support() == 1;
 #elif defined(KOKKOS_ENABLE_HIP) && defined(MPIX_ROCM_AWARE_SUPPORT) && MPIX_ROCM_AWARE_SUPPORT
-  return MPIX_Query_rocm_support() == 1;
+  return started == 0 || MPIX_Query_rocm_support() == 1;
 #elif defined(CRAY_MPICH_VERSION)
   char const* const enabled = std::getenv("MPICH_GPU_SUPPORT_ENABLED");
-  return memory_is_host || (enabled != nullptr && std::string(enabled) == "1");
+  return memory_is_host || started == 0 || (enabled != nullptr && std::string(enabled) == "1");
 #else
   return memory_is_host;
 #endif

@@ -39,15 +39,6 @@ class Group {
     return values;
   }
 
-  /// Every rank's values, in rank order. All give as many.
-  template <class T>
-  std::vector<T> all_gather_each(std::vector<T> const& own) const {
-    static_assert(std::is_trivially_copyable_v<T>);
-    std::vector<T> values(own.size() * size_);
-    all_gather_bytes(own.data(), own.size() * sizeof(T), values.data());
-    return values;
-  }
-
   /// Element by element, in place.
   void sum(double* values, Index count) const;
   void sum(Index* values, Index count) const;

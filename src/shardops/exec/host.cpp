@@ -14,10 +14,9 @@ using HostSpace = Kokkos::DefaultHostExecutionSpace;
 
 thread_local bool inside_host_for = false;
 
-/// From Kokkos 4 a tool fences at each GEMM's region, which deadlocks inside a parallel_for.
-bool tool_forbids_threads() { return kokkos_version >= 40000 && Kokkos::Profiling::profileLibraryLoaded(); }
-
 }  // namespace
+
+bool tool_forbids_threads() { return kokkos_version >= 40000 && Kokkos::Profiling::profileLibraryLoaded(); }
 
 int host_workers() {
   if (Kokkos::is_initialized()) return static_cast<int>(HostSpace().concurrency());

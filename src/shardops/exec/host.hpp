@@ -16,6 +16,10 @@ int host_workers();
 /// inside another, run on the calling thread as worker 0.
 void host_for(char const* label, Index tasks, FunctionRef<void(Index task, int worker)> run);
 
+/// From Kokkos 4 a loaded tool fences at each GEMM's region, which would deadlock inside a parallel_for. host_for then
+/// runs its tasks one after another.
+bool tool_forbids_threads();
+
 /// The size of one core's level-2 cache, for choosing tiles.
 Index level2_cache_bytes();
 

@@ -22,7 +22,7 @@ KOKKOS_INLINE_FUNCTION std::uint32_t is_not_finite(T const& value) {
                                   std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint16_t>>;
   constexpr std::uint32_t exponent = sizeof(T) == 8 ? 0x7ff00000U : sizeof(T) == 4 ? 0x7f800000U : 0x7f80U;
   Bits bits = 0;
-  memcpy(&bits, &value, sizeof bits);
+  __builtin_memcpy(&bits, &value, sizeof bits);
   return (static_cast<std::uint32_t>(bits >> (sizeof(T) == 8 ? 32 : 0)) & exponent) == exponent ? 1 : 0;
 }
 

@@ -49,9 +49,10 @@ class Context : public StepContext {
     while (leading_ones && shape.size() > axes.size() && shape[0] == 1) shape.erase(shape.begin());
     if (leading_ones && shape.size() < axes.size()) shape.insert(shape.begin(), axes.size() - shape.size(), 1);
     if (shape.size() == axes.size()) return shape;
-    throw InputError(keys.path(key),
-                     fmt::format("{} has the shape {}, but must be [{}]; a tensor table's reshape can change it",
-                                 keys.path(key), to_string(given), fmt::join(axes, ", ")));
+    char const* const cure = open(keys, key).source ? "a tensor table's reshape can change it"
+                                                    : "read it from the output in a second job, with reshape";
+    throw InputError(keys.path(key), fmt::format("{} has the shape {}, but must be [{}]; {}", keys.path(key),
+                                                 to_string(given), fmt::join(axes, ", "), cure));
   }
 
   bool is_south_first(deck::Keys const& keys, std::string const& key) override {

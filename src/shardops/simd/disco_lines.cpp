@@ -44,14 +44,15 @@ struct Tile {
   template <int Fed, Fold How>
   HWY_INLINE void add(T const* a, T const* b, T const* factors, Index factor_stride) {
     constexpr bool hold_terms = Vectors <= Fed;
-    constexpr int held_count = hold_terms ? Vectors : Fed;
+    constexpr int held_count = lesser(Vectors, Fed);
+    constexpr int other_count = greater(Vectors, Fed);
     Vector held[held_count];
 #pragma GCC unroll 8
     for (int i = 0; i < held_count; ++i) {
       held[i] = hold_terms ? term<How>(a + i * lanes, b + i * lanes) : hn::Set(Tag(), factors[i * factor_stride]);
     }
 #pragma GCC unroll 8
-    for (int n = 0; n < (hold_terms ? Fed : Vectors); ++n) {
+    for (int n = 0; n < other_count; ++n) {
       Vector const other =
           hold_terms ? hn::Set(Tag(), factors[n * factor_stride]) : term<How>(a + n * lanes, b + n * lanes);
 #pragma GCC unroll 8

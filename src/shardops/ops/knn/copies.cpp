@@ -1,7 +1,6 @@
 // Equal rows tie for every query, and no error bound can tell them apart. Only the first k of them can be neighbours.
 
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -50,19 +49,23 @@ class Census {
 
 template <class T>
 void take_fingerprints(Space const& space, Matrix<T const> rows, Note* notes) {
-  for_each(
-      space, "shardops::knn::fingerprints", rows.rows, KOKKOS_LAMBDA(Index i) {
-        constexpr std::uint64_t odd = 0x9e3779b97f4a7c15U;
-        std::uint64_t sum = 0;
-        for (Index j = 0; j < rows.columns; ++j) {
-          double const value = rows(i, j);
-          std::uint64_t bits = 0;
-          memcpy(&bits, &value, sizeof bits);
-          bits = ((bits ^ bits >> 32) + j * odd) * odd;
-          bits = (bits ^ bits >> 29) * odd;
-          sum += bits ^ bits >> 32;
-        }
-        notes[i].fingerprint = sum;
+  for_each_team(
+      space, "shardops::knn::fingerprints", rows.rows, memory_is_host ? 1 : 32, 0,
+      KOKKOS_LAMBDA(Team const& team, Index i) {
+        std::uint64_t fingerprint = 0;
+        Kokkos::parallel_reduce(
+            Kokkos::TeamThreadRange(team, rows.columns),
+            [&](Index j, std::uint64_t& sum) {
+              constexpr std::uint64_t odd = 0x9e3779b97f4a7c15U;
+              double const value = rows(i, j);
+              std::uint64_t bits = 0;
+              __builtin_memcpy(&bits, &value, sizeof bits);
+              bits = ((bits ^ bits >> 32) + j * odd) * odd;
+              bits = (bits ^ bits >> 29) * odd;
+              sum += bits ^ bits >> 32;
+            },
+            fingerprint);
+        if (team.team_rank() == 0) notes[i].fingerprint = fingerprint;
       });
 }
 

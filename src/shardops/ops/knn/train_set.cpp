@@ -81,13 +81,18 @@ void find_center(Space const& space, Matrix<T const> rows, Real<T>* center) {
 
 /// Brings the largest value near 1 without rounding, so that no cosine overflows or vanishes.
 template <class T>
-KOKKOS_FUNCTION void scale_by_power_of_two(T* row, Index features) {
+KOKKOS_FUNCTION void scale_by_power_of_two(Team const& team, T* row, Index features) {
   double largest = 0;
-  for (Index j = 0; j < features; ++j) largest = greater(largest, fabs(static_cast<double>(row[j])));
+  Kokkos::parallel_reduce(
+      Kokkos::TeamThreadRange(team, features),
+      [&](Index j, double& most) { most = greater(most, fabs(static_cast<double>(row[j]))); },
+      Kokkos::Max<double>(largest));
   int exponent = 0;
   frexp(largest, &exponent);
   double const factor = ldexp(1.0, -greater(exponent, -1000));
-  for (Index j = 0; j < features; ++j) row[j] = static_cast<T>(static_cast<Real<T>>(row[j] * factor));
+  Kokkos::parallel_for(Kokkos::TeamThreadRange(team, features),
+                       [&](Index j) { row[j] = static_cast<T>(static_cast<Real<T>>(row[j] * factor)); });
+  team.team_barrier();
 }
 
 struct RowSize {
@@ -95,18 +100,35 @@ struct RowSize {
   bool whole = true;
 };
 
+/// A row is summed in these many interleaved parts whatever the size of the team, so that its bits are always the same.
+constexpr int row_lanes = 32;
+
 /// Scales the row for cosine, and measures it as the GEMM will see it.
 template <class T>
-KOKKOS_FUNCTION RowSize prepare_row(KnnMetric metric, T* row, Real<T> const* center, Index features) {
-  if (metric == KnnMetric::cosine) scale_by_power_of_two(row, features);
+KOKKOS_FUNCTION RowSize prepare_row(Team const& team, KnnMetric metric, T* row, Real<T> const* center, Index features) {
+  if (metric == KnnMetric::cosine) scale_by_power_of_two(team, row, features);
+  Scratch<RowSize> const lanes(team.team_scratch(0), row_lanes);
+  Kokkos::parallel_for(Kokkos::TeamThreadRange(team, row_lanes), [&](int lane) {
+    RowSize size;
+    for (Index j = lane; j < features; j += row_lanes) {
+      Real<T> const given = row[j];
+      double const value = center != nullptr ? given - center[j] : given;
+      size.squares += value * value;
+      size.whole = size.whole && floor(static_cast<double>(given)) == given;
+    }
+    lanes(lane) = size;
+  });
+  team.team_barrier();
   RowSize size;
-  for (Index j = 0; j < features; ++j) {
-    Real<T> const given = row[j];
-    double const value = center != nullptr ? given - center[j] : given;
-    size.squares += value * value;
-    size.whole = size.whole && floor(static_cast<double>(given)) == given;
-  }
+  for (int lane = 0; lane < row_lanes; ++lane)
+    size = {size.squares + lanes(lane).squares, size.whole && lanes(lane).whole};
   return size;
+}
+
+/// A team for each row. `simd` leaves a row to one thread.
+template <class Body>
+void for_each_row(Space const& space, Kernel kernel, char const* label, Index rows, Body const& body) {
+  for_each_team(space, label, rows, kernel == Kernel::team ? row_lanes : 1, scratch_bytes<RowSize>(row_lanes), body);
 }
 
 KOKKOS_INLINE_FUNCTION double row_term(ErrorModel const& model, double squares) {
@@ -139,25 +161,28 @@ KOKKOS_FUNCTION QueryTerms<R> query_terms(ErrorModel const& model, RowSize size)
 
 /// Returns ErrorModel::whole_squares for these rows.
 template <class T>
-double prepare_train(Space const& space, ErrorModel model, Matrix<T> rows, Real<T> const* center, Real<T>* terms) {
-  double whole_squares = 0;
-  Kokkos::parallel_reduce(
-      "shardops::knn::prepare_train", Items(space, 0, rows.rows),
-      KOKKOS_LAMBDA(Index i, double& most) {
-        RowSize const size = prepare_row(model.metric, rows.row(i), center, rows.columns);
+double prepare_train(Space const& space, Kernel kernel, ErrorModel model, Matrix<T> rows, Real<T> const* center,
+                     Real<T>* terms) {
+  Buffer<double> const result("shardops::knn::whole_squares", 1);
+  double* const most = result.data();
+  zero_bytes(space, most, sizeof(double));
+  for_each_row(
+      space, kernel, "shardops::knn::prepare_train", rows.rows, KOKKOS_LAMBDA(Team const& team, Index i) {
+        RowSize const size = prepare_row(team, model.metric, rows.row(i), center, rows.columns);
+        if (team.team_rank() > 0) return;
         terms[i] = static_cast<Real<T>>(row_term(model, size.squares));
-        most = greater(most, size.whole ? size.squares : HUGE_VAL);
-      },
-      Kokkos::Max<double>(whole_squares));
-  return whole_squares;
+        Kokkos::atomic_fetch_max(most, size.whole ? size.squares : HUGE_VAL);
+      });
+  return to_host(space, most, 1)[0];
 }
 
 template <class T>
-void prepare_queries(Space const& space, ErrorModel model, Matrix<T> rows, Real<T> const* center,
+void prepare_queries(Space const& space, Kernel kernel, ErrorModel model, Matrix<T> rows, Real<T> const* center,
                      QueryTerms<Real<T>>* terms) {
-  for_each(
-      space, "shardops::knn::prepare_queries", rows.rows, KOKKOS_LAMBDA(Index i) {
-        terms[i] = query_terms<Real<T>>(model, prepare_row(model.metric, rows.row(i), center, rows.columns));
+  for_each_row(
+      space, kernel, "shardops::knn::prepare_queries", rows.rows, KOKKOS_LAMBDA(Team const& team, Index i) {
+        RowSize const size = prepare_row(team, model.metric, rows.row(i), center, rows.columns);
+        if (team.team_rank() == 0) terms[i] = query_terms<Real<T>>(model, size);
       });
 }
 
@@ -192,7 +217,7 @@ TrainSet<T>::TrainSet(Job const& job, T const* train, Index const* labels, Index
   require_scorable(space, "train", rows, first_id);
   if (center != nullptr) find_center<T>(space, rows, center);
   for_row_runs(job.rows, job.features, [&](Range run) {
-    double const squares = prepare_train(space, model_, rows.block(run), center, terms_.data() + run.begin);
+    double const squares = prepare_train(space, kernel_, model_, rows.block(run), center, terms_.data() + run.begin);
     model_.whole_squares = greater(model_.whole_squares, squares);
   });
   strike_surplus_copies<T>(space, rows, job.options.k, terms_.data());
@@ -218,7 +243,7 @@ void TrainSet<T>::require_scorable(Space const& space, char const* key, Matrix<T
 
 template <class T>
 Queries<T> TrainSet<T>::prepare(Space const& space, Matrix<T> queries, QueryTerms<Real<T>>* terms) const {
-  prepare_queries(space, model_, queries, shard_.center, terms);
+  prepare_queries(space, kernel_, model_, queries, shard_.center, terms);
   return {queries, terms};
 }
 

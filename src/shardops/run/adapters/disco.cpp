@@ -197,6 +197,9 @@ Blueprint draft(Keys const& keys, StepContext& context) {
     blueprint.inputs.push_back({"psi_values", {entries}, real, grid.entries({entries})});
     blueprint.warnings = unused_keys(keys);
   }
+  if (settings.filter && settings.filter->basis == DiscoBasis::zernike && settings.filter->kernel_shape.size() > 1) {
+    blueprint.warnings.emplace_back("the zernike basis uses only the first number of kernel_shape");
+  }
   blueprint.outputs = {{"y", y, real, grid.patches(y)}};
   blueprint.decomposition = fmt::format("{} polar x {} azimuth", grid.polar, grid.azimuth);
   blueprint.flops = nominal_flops(outline);

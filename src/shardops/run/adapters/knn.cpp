@@ -163,6 +163,9 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   knn::Job const& job = search.job;
   Blueprint blueprint;
   add_ports(search, blueprint);
+  if (search.votes() == 0 && job.options.temperature != KnnOptions().temperature) {
+    blueprint.warnings.emplace_back("temperature has no effect without vote_k");
+  }
   blueprint.decomposition = fmt::format("up to {} train rows a rank; queries travel", ceil_div(job.rows, job.ranks));
   blueprint.flops = 2 * static_cast<double>(search.queries) * static_cast<double>(job.rows * job.features);
   blueprint.cost = [search](int rank) {

@@ -1,0 +1,37 @@
+// Runs the program that is linked with the stand-in for NCCL.
+
+#include <gmock/gmock.h>
+
+#include "program/outputs.hpp"
+#include "program/project_files.hpp"
+#include "support/program.hpp"
+
+namespace shardops::test {
+namespace {
+
+std::vector<std::string> tour_by(std::string const& transport) {
+  return {"run", (source_folder() / "inputs/tour.toml").string(), "run.repeat=1", "run.transport=" + transport,
+          "run.output=" + transport + ".h5"};
+}
+
+TEST(Nccl, TheTourGivesTheBitsThatItGivesByMpi) {
+  Scratch const scratch;
+  for (char const* const transport : {"nccl", "mpi_staged"}) {
+    Outcome const outcome = run_program(tour_by(transport), {2, scratch.path()});
+    ASSERT_EQ(outcome.exit_code, 0) << outcome;
+  }
+  EXPECT_EQ(text_attribute(scratch / "nccl.h5", "pairs", "transport"), "nccl");
+  Outcome const compared = run_program({"compare", "nccl.h5", "mpi_staged.h5", "--rtol", "0"}, {1, scratch.path()});
+  EXPECT_EQ(compared.exit_code, 0) << compared;
+}
+
+TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
+  Scratch const scratch;
+  Outcome const outcome = run_program(tour_by("nccl"), {3, scratch.path(), {"NCCL_DOUBLE_FAILS_ON=1"}});
+  EXPECT_EQ(outcome.exit_code, 3) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("NCCL transfer failed"));
+  EXPECT_THAT(scratch.names(), testing::IsEmpty());
+}
+
+}  // namespace
+}  // namespace shardops::test
