@@ -21,11 +21,12 @@ Index fewest_strips(Axis const& axis, Index outputs) {
 }
 
 /// Cycles for one term of all sums of a block.
-double term_cycles(BlockLayout const& layout, Index rows, double outputs) {
+double term_cycles(BlockLayout const& layout, Index rows, double outputs, bool aligned) {
   if (layout.by_rows) return real(layout.runs * layout.vectors * (rows + 1 + rows % 4)) * greater(0.55 * outputs, 1.0);
   // What is left after the tiles of three vectors is slower.
   double const vectors = real(layout.vectors) + (layout.vectors % 3 == 0 ? 0 : layout.vectors % 3 == 1 ? 0.7 : 0.35);
-  return real(layout.runs) * vectors * greater(0.55 * outputs, 2.0);
+  // A vector that straddles two cache lines is loaded twice, and crowds the level-1 cache.
+  return real(layout.runs) * vectors * greater((aligned ? 0.5 : 0.55) * outputs, 2.0);
 }
 
 /// Fills in the scratch size and the estimate.
@@ -40,8 +41,9 @@ DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& 
 
   double const rows_copied = real(layout.channel_size / layout.w.length);
   double const rows_written = real(blocks.extent[1] * blocks.extent[2]);
+  bool const aligned = layout.w.count == geometry.axes[2].kernel && layout.w.length % host.lanes == 0;
   double const task =
-      terms * term_cycles(layout, blocks.extent[2], outputs) +
+      terms * term_cycles(layout, blocks.extent[2], outputs, aligned) +
       inputs * (12 * rows_copied + host.transfer(real(layout.channel_size)) + 150 * real(layout.t.length)) +
       outputs * rows_written * (12 + host.transfer(2 * real(blocks.extent[3]))) + host.transfer(terms * outputs) / 2 +
       2000;
