@@ -27,9 +27,9 @@ endif()
 add_library(test_program STATIC support/program.cpp)
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_program PUBLIC shardops_core GTest::gmock fmt::fmt)
-target_compile_definitions(
-  test_program PRIVATE SHARDOPS_PROGRAM="$<TARGET_FILE:shardops_program>" SHARDOPS_MPIEXEC="${MPIEXEC_EXECUTABLE}"
-  SHARDOPS_MPIEXEC_RANKS_FLAG="${MPIEXEC_NUMPROC_FLAG}" SHARDOPS_MPIEXEC_FLAGS="$<JOIN:${MPIEXEC_PREFLAGS}, >")
+configure_file(support/built_paths.hpp.in built_paths.hpp.in @ONLY)
+file(GENERATE OUTPUT generated/support/built_paths.hpp INPUT ${CMAKE_CURRENT_BINARY_DIR}/built_paths.hpp.in)
+target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
 add_dependencies(test_program shardops_program)
 shardops_set_flags(test_program)
 

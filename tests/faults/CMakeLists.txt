@@ -6,8 +6,6 @@ target_link_libraries(faulty_disk PRIVATE ${CMAKE_DL_LIBS})
 
 shardops_test_program(faults SOURCES chain.cpp disk_test.cpp resume_test.cpp signal_test.cpp version1_test.cpp
                       LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
-target_compile_definitions(test_faults PRIVATE FAULTY_DISK="$<TARGET_FILE:faulty_disk>"
-                           KEPT_OUTPUTS="${CMAKE_CURRENT_SOURCE_DIR}/version1")
 add_dependencies(test_faults faulty_disk)
 
 foreach(suite Disk Resume Signal)

@@ -8,6 +8,7 @@
 #include "shardops/io/compare.hpp"
 #include "shardops/io/input_file.hpp"
 #include "shardops/io/output_format.hpp"
+#include "support/built_paths.hpp"
 
 namespace shardops::test {
 namespace {

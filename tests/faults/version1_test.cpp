@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "shardops/io/compare.hpp"
+#include "support/built_paths.hpp"
 #include "support/program.hpp"
 
 namespace shardops::test {

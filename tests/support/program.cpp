@@ -15,6 +15,8 @@
 #include <system_error>
 #include <thread>
 
+#include "support/built_paths.hpp"
+
 namespace shardops::test {
 namespace {
 
