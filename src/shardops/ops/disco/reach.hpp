@@ -48,7 +48,7 @@ struct ReachSummary {
   /// The length of all the arcs that make these output columns.
   Index arc_points(Problem const& problem, Range out_columns) const {
     Index points = 0;
-    for (auto const [reach, rows] : rows_by_reach) points += rows * problem.arc(out_columns, reach).size();
+    for (auto const& [reach, rows] : rows_by_reach) points += rows * problem.arc(out_columns, reach).size();
     return points;
   }
 
