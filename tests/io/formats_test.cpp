@@ -60,9 +60,10 @@ TEST_F(Formats, EveryNumberTypeInBothByteOrders) {
   H5Tset_offset(twelve_bits, 2);
   Handle const half = io::make_short_float(5);
   Handle const brain = io::make_short_float(8);
-  for (hid_t const type : std::vector<hid_t>{H5T_STD_I8LE, H5T_STD_U8LE, H5T_STD_I16LE, H5T_STD_U16LE, H5T_STD_I32LE,
-                                             H5T_STD_U32LE, H5T_STD_I64LE, H5T_STD_U64LE, H5T_IEEE_F32LE,
-                                             H5T_IEEE_F64LE, H5T_NATIVE_LDOUBLE, twelve_bits, half, brain}) {
+  hid_t const types[] = {H5T_STD_I8LE,       H5T_STD_U8LE,  H5T_STD_I16LE, H5T_STD_U16LE,  H5T_STD_I32LE,
+                         H5T_STD_U32LE,      H5T_STD_I64LE, H5T_STD_U64LE, H5T_IEEE_F32LE, H5T_IEEE_F64LE,
+                         H5T_NATIVE_LDOUBLE, twelve_bits,   half,          brain};
+  for (hid_t const type : types) {
     for (H5T_order_t const order : {H5T_ORDER_LE, H5T_ORDER_BE}) {
       Handle const ordered(H5Tcopy(type));
       H5Tset_order(ordered, order);

@@ -62,8 +62,8 @@ void expect_cost_as_predicted(Kernel kernel, KnnMetric metric, bool labelled, In
   EvenSearch<T> search{700, 24, {}};
   search.options = {40, metric, false, std::vector<Index>(labelled ? 1 : 0, 20), 1, workspace_bytes, 0, kernel};
   Index const queries = 7;
-  Cost const cost =
-      knn::cost_of({search.options, element_of<T>(), 700, 24, labelled, world().size()}, queries, world().rank());
+  knn::Job const job{search.options, element_of<T>(), 700, 24, labelled, world().size()};
+  Cost const cost = knn::cost_of(job, queries, world().rank());
 
   Index const before = buffer_usage().live_bytes;
   auto knn = search.plan(labelled);
