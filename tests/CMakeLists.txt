@@ -64,7 +64,7 @@ function(shardops_add_test name)
   file(MAKE_DIRECTORY ${session})
   list(APPEND arg_ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session})
   add_test(NAME ${name} COMMAND ${launcher} ${arg_COMMAND})
-  set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} LABELS "${arg_LABELS}"
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}"
                        ENVIRONMENT "${test_environment};OMP_NUM_THREADS=${threads};${arg_ENVIRONMENT}")
 endfunction()
 

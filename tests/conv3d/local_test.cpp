@@ -90,6 +90,8 @@ TEST_F(Local, LongSumsKeepTheTolerance) {
     for (double& value : problem.x) value = std::fabs(value) + 1;  // as after an activation
     check<float>(problem, {1, 2048, 18, 66, 66});
   }
+  auto const for_tensor_cores = convolution({1, 2048, 4, 4, 6}, {8, 2048, 3, 3, 3}, with(Algorithm::direct));
+  check<bfloat16>(for_tensor_cores, for_tensor_cores.x_shape);
   auto const wide = convolution({1, 2, 11, 12, 13}, {1, 2, 11, 11, 11});
   check<float>(wide, wide.x_shape);
 }

@@ -8,6 +8,9 @@
 namespace shardops::test {
 namespace {
 
+/// CTest knows this exit code.
+constexpr int skipped = 77;
+
 std::optional<Comm> all_ranks;
 
 /// Ranks after the first print only their failures.
@@ -31,7 +34,13 @@ CommOptions options_from_environment() {
 
 int run_suite() {
   run::limit_simd_from_environment();
-  all_ranks.emplace(MPI_COMM_WORLD, options_from_environment());
+  try {
+    all_ranks.emplace(MPI_COMM_WORLD, options_from_environment());
+  } catch (InputError const& error) {
+    if (memory_is_host) throw;
+    std::fprintf(stderr, "too few GPUs for this test: %s\n", error.what());
+    return skipped;
+  }
   if (world().rank() > 0) {
     auto& listeners = testing::UnitTest::GetInstance()->listeners();
     delete listeners.Release(listeners.default_result_printer());

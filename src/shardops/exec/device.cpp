@@ -29,11 +29,16 @@ double device_memory_bytes() {
   return static_cast<double>(total);
 }
 
+void begin_launch() { static_cast<void>(SHARDOPS_GPU(GetLastError)()); }
+void check_launch(char const* label) { check_gpu(SHARDOPS_GPU(GetLastError)(), label); }
+
 #else
 
 int device_for(int /*rank_on_node*/) { return -1; }
 DeviceIdentity device_identity() { return {}; }
 double device_memory_bytes() { return 0; }
+void begin_launch() {}
+void check_launch(char const* /*label*/) {}
 
 #endif
 

@@ -15,4 +15,9 @@ DeviceIdentity device_identity();
 /// 0 in a host build.
 double device_memory_bytes();
 
+/// Kokkos does not report a kernel launch that the GPU refuses. The first call goes before one, and forgets what other
+/// libraries have left behind; the second goes after it, and throws RunError.
+void begin_launch();
+void check_launch(char const* label);
+
 }  // namespace shardops

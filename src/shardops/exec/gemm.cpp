@@ -30,8 +30,16 @@ void gemm_on_device(Space const& space, Product<T, Real<T>> const& product, Batc
   }
 #ifdef SHARDOPS_VENDOR_GEMM
   bool const fits = detail::fits_blas(product.a) && detail::fits_blas(product.b) && detail::fits_blas(product.c);
-  if (fits && product.depth() > 0 && batch.count <= detail::blas_limit)
-    return detail::vendor_gemm<T>(space, product, batch);
+  if (fits && product.depth() > 0 && batch.count <= detail::blas_limit) {
+    // Tensor cores cut off what they add, so their error grows with the terms, not with the root of their number.
+    Index const most_terms = std::is_same_v<T, bfloat16> ? 4096 : product.depth();
+    for (Index first = 0; first < product.depth(); first += most_terms) {
+      Range const terms{first, lesser(first + most_terms, product.depth())};
+      detail::vendor_gemm<T>(space, detail::part_of(product, {0, product.c.rows}, {0, product.c.columns}, terms),
+                             batch);
+    }
+    return;
+  }
 #endif
   team_gemm<T>(space, product, batch);
 }

@@ -10,7 +10,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/team.hpp"
+#include "shardops/exec/team_reduce.hpp"
 
 namespace shardops {
 namespace detail {
@@ -59,11 +59,8 @@ Index team_first_non_finite(Space const& space, Matrix<T const> rows) {
 
 template <class T>
 KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, T const* row, Index columns, double factor) {
-  double squares = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, columns),
-      [&](Index j, double& sum) { sum += (widened(row[j]) * factor) * (widened(row[j]) * factor); }, squares);
-  return squares;
+  return team_sum<double>(team, {0, columns},
+                          [&](Index j) { return (widened(row[j]) * factor) * (widened(row[j]) * factor); });
 }
 
 template <class T>
@@ -138,17 +135,11 @@ void host_unit_rows(Matrix<T const> rows, Matrix<T> units, double* lengths) {
 }  // namespace
 
 template <class T>
-std::optional<Index> first_non_finite_row(Space const& space, Kernel kernel, Matrix<T const> rows) {
-  Index const row = kernel == Kernel::team ? detail::team_first_non_finite(space, rows) : host_first_non_finite(rows);
-  return row < rows.rows ? std::optional(row) : std::nullopt;
-}
-
-template <class T>
 void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row) {
-  if (auto const row = first_non_finite_row(space, kernel, rows)) {
-    throw InputError(
-        key, fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + *row));
-  }
+  Index const row = kernel == Kernel::team ? detail::team_first_non_finite(space, rows) : host_first_non_finite(rows);
+  if (row == rows.rows) return;
+  throw InputError(key,
+                   fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + row));
 }
 
 template <class T>
@@ -157,9 +148,6 @@ void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T
   host_unit_rows(rows, units, lengths);
 }
 
-template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<float const>);
-template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<double const>);
-template std::optional<Index> first_non_finite_row(Space const&, Kernel, Matrix<bfloat16 const>);
 template void require_finite(Space const&, Kernel, char const*, Matrix<float const>, Index);
 template void require_finite(Space const&, Kernel, char const*, Matrix<double const>, Index);
 template void require_finite(Space const&, Kernel, char const*, Matrix<bfloat16 const>, Index);

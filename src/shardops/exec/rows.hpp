@@ -2,8 +2,6 @@
 
 // What the operators on embeddings do to each row first. `kernel` is `simd` or `team`, never `automatic`.
 
-#include <optional>
-
 #include "shardops/core/matrix.hpp"
 #include "shardops/exec/kernel.hpp"
 #include "shardops/exec/space.hpp"
@@ -15,12 +13,8 @@ Matrix<typename View::value_type> matrix_of(View const& view) {
   return {view.data(), static_cast<Index>(view.extent(0)), static_cast<Index>(view.extent(1))};
 }
 
-/// The first row that holds a NaN or an infinity. Waits for `space`.
-template <class T>
-std::optional<Index> first_non_finite_row(Space const& space, Kernel kernel, Matrix<T const> rows);
-
-/// Throws an InputError that names `key` and that row, on this rank alone. `first_row` is where `rows` begin in the
-/// whole tensor.
+/// Throws an InputError that names `key` and the first row with a NaN or an infinity, on this rank alone. `first_row`
+/// is where `rows` begin in the whole tensor. Waits for `space`.
 template <class T>
 void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row);
 

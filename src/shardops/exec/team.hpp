@@ -3,6 +3,7 @@
 // Launches the `team` kernels, on a GPU or on the host.
 
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/device.hpp"
 #include "shardops/exec/space.hpp"
 
 namespace shardops {
@@ -38,6 +39,14 @@ struct ShiftedTeams {
   KOKKOS_FUNCTION void operator()(Team const& team) const { body(team, first + team.league_rank()); }
 };
 
+template <class Policy, class Functor>
+void launch(char const* label, Policy const& policy, Functor const& functor) {
+  begin_launch();
+  Kokkos::parallel_for(label, policy, functor);
+  check_launch(label);
+  heartbeat();
+}
+
 }  // namespace detail
 
 /// Calls `body(i)` for each i below `count`, in the order of `space`.
@@ -45,9 +54,8 @@ template <class Body>
 void for_each(Space const& space, char const* label, Index count, Body const& body) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
   for (Index first = 0; first < count; first += detail::items_per_launch) {
-    Kokkos::parallel_for(label, Policy(space, 0, lesser(detail::items_per_launch, count - first)),
-                         detail::ShiftedItems<Body>{body, first});
-    heartbeat();
+    detail::launch(label, Policy(space, 0, lesser(detail::items_per_launch, count - first)),
+                   detail::ShiftedItems<Body>{body, first});
   }
 }
 
@@ -63,8 +71,7 @@ void for_each_team(Space const& space, char const* label, Index count, int threa
     detail::ShiftedTeams<Body> const shifted{body, first};
     int const most = policy(1, 1).team_size_max(shifted, Kokkos::ParallelForTag());
     int const size = lesser(most, memory_is_host ? lesser(threads, 2) : threads);
-    Kokkos::parallel_for(label, policy(lesser(detail::teams_per_launch, count - first), size), shifted);
-    heartbeat();
+    detail::launch(label, policy(lesser(detail::teams_per_launch, count - first), size), shifted);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardops/exec/copy.hpp"
-#include "shardops/ops/disco/team_kernels.hpp"
+#include "shardops/ops/disco/team_copies.hpp"
 
 namespace shardops::disco {
 

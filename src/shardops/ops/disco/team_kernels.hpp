@@ -7,36 +7,6 @@ namespace shardops::disco {
 
 constexpr int team_threads = 128;
 
-/// Copies each of `runs`, in every plane.
-template <class T>
-void copy_runs(Space const& space, Run const* runs, Index run_count, Planes<T> const& planes, T* to) {
-  for_each_team(
-      space, "shardops::disco::copy_runs", run_count * planes.count, team_threads, 0,
-      KOKKOS_LAMBDA(Team const& team, Index item) {
-        Run const run = runs[item % run_count];
-        T const* const source = planes.source(run, item / run_count);
-        T* const target = to + run.to.index(item / run_count, planes.count);
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, run.count), [&](Index i) { target[i] = source[i]; });
-      });
-}
-
-/// Sets `planes` of y, which have `points` each, to the bias of their channel.
-template <class R>
-void fill_bias(Space const& space, R const* bias, Index outputs, Range planes, Index points, R* y) {
-  constexpr Index tile = 4096;
-  Index const tiles = ceil_div(points, tile);
-  for_each_team(
-      space, "shardops::disco::bias", planes.size() * tiles, team_threads, 0,
-      KOKKOS_LAMBDA(Team const& team, Index item) {
-        Index const plane = planes.begin + item / tiles;
-        Index const first = item % tiles * tile;
-        Index const count = first + tile < points ? tile : points - first;
-        R const value = bias[plane % outputs];
-        R* const target = y + plane * points + first;
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count), [&](Index i) { target[i] = value; });
-      });
-}
-
 /// Some rows of a correlation of planes with the lists of TeamTaps.
 template <class From, class To>
 struct Correlation {

@@ -2,6 +2,7 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/gemm.hpp"
+#include "shardops/ops/disco/team_copies.hpp"
 #include "shardops/ops/disco/team_kernels.hpp"
 #include "shardops/ops/disco/team_taps.hpp"
 

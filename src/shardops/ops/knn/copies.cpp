@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardops/exec/copy.hpp"
-#include "shardops/exec/team.hpp"
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/knn/geometry.hpp"
 #include "shardops/ops/knn/train_set.hpp"
 
@@ -52,19 +52,15 @@ void take_fingerprints(Space const& space, Matrix<T const> rows, Note* notes) {
   for_each_team(
       space, "shardops::knn::fingerprints", rows.rows, memory_is_host ? 1 : 32, 0,
       KOKKOS_LAMBDA(Team const& team, Index i) {
-        std::uint64_t fingerprint = 0;
-        Kokkos::parallel_reduce(
-            Kokkos::TeamThreadRange(team, rows.columns),
-            [&](Index j, std::uint64_t& sum) {
-              constexpr std::uint64_t odd = 0x9e3779b97f4a7c15U;
-              double const value = rows(i, j);
-              std::uint64_t bits = 0;
-              __builtin_memcpy(&bits, &value, sizeof bits);
-              bits = ((bits ^ bits >> 32) + j * odd) * odd;
-              bits = (bits ^ bits >> 29) * odd;
-              sum += bits ^ bits >> 32;
-            },
-            fingerprint);
+        auto const fingerprint = team_sum<std::uint64_t>(team, {0, rows.columns}, [&](Index j) {
+          constexpr std::uint64_t odd = 0x9e3779b97f4a7c15U;
+          double const value = rows(i, j);
+          std::uint64_t bits = 0;
+          __builtin_memcpy(&bits, &value, sizeof bits);
+          bits = ((bits ^ bits >> 32) + j * odd) * odd;
+          bits = (bits ^ bits >> 29) * odd;
+          return bits ^ bits >> 32;
+        });
         if (team.team_rank() == 0) notes[i].fingerprint = fingerprint;
       });
 }

@@ -2,6 +2,7 @@
 
 // Selection and exact scoring by a team. Every member makes every call, and holds the same state.
 
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/knn/geometry.hpp"
 #include "shardops/ops/knn/shard.hpp"
 #include "shardops/ops/knn/sizes.hpp"
@@ -47,7 +48,9 @@ class TeamRescore {
     for (Index j = part % lanes; j < shard_.rows.columns; j += lanes) {
       double const q = query_[j];
       double const x = row[j];
-      sum += shard_.metric == KnnMetric::l2 ? (q - x) * (q - x) : q * x;
+      // One product for all metrics, so that every kernel fuses it alike, and equal rows tie.
+      bool const l2 = shard_.metric == KnnMetric::l2;
+      sum += (l2 ? q - x : q) * (l2 ? q - x : x);
       squares += x * x;
     }
     parts_(part) = sum;
@@ -112,15 +115,8 @@ class TeamPool {
   KOKKOS_FUNCTION void prune() {
     if (pool_.count <= k_) return;
     sort_and_cut();
-    Index last = 0;
-    Kokkos::parallel_reduce(
-        Kokkos::TeamThreadRange(team_, k_ - 1, pool_.count),
-        [&](Index i, Index& most) {
-          if (pool_.cut.spares(candidates_[i])) most = greater(most, i);
-        },
-        Kokkos::Max<Index>(last));
-    pool_.count = greater(last + 1, k_);
-    team_.team_barrier();
+    pool_.count = team_max<Index>(team_, {k_ - 1, pool_.count},
+                                  [&](Index i) { return pool_.cut.spares(candidates_[i]) ? i + 1 : k_; });
   }
 
   /// Leaves the best k, or all if there are fewer, settled and sorted.

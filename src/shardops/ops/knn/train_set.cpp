@@ -7,7 +7,7 @@
 #include "shardops/core/error.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/rows.hpp"
-#include "shardops/exec/team.hpp"
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/knn/geometry.hpp"
 
 namespace shardops::knn {
@@ -82,11 +82,8 @@ void find_center(Space const& space, Matrix<T const> rows, Real<T>* center) {
 /// Brings the largest value near 1 without rounding, so that no cosine overflows or vanishes.
 template <class T>
 KOKKOS_FUNCTION void scale_by_power_of_two(Team const& team, T* row, Index features) {
-  double largest = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, features),
-      [&](Index j, double& most) { most = greater(most, fabs(static_cast<double>(row[j]))); },
-      Kokkos::Max<double>(largest));
+  auto const largest =
+      team_max<double>(team, {0, features}, [&](Index j) { return fabs(static_cast<double>(row[j])); });
   int exponent = 0;
   frexp(largest, &exponent);
   double const factor = ldexp(1.0, -greater(exponent, -1000));

@@ -4,6 +4,7 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/host.hpp"
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/knn/candidate.hpp"
 #include "shardops/ops/knn/geometry.hpp"
 #include "shardops/ops/knn/team_sort.hpp"
@@ -48,33 +49,21 @@ void host_vote(Election<R> const& election, Tally const& tally, Index query, Bal
 /// The most votes of any label that `counts`; negative if none has a voter.
 template <class Counts>
 KOKKOS_FUNCTION double most_votes(Team const& team, Ballot const* ballots, Index count, Counts const& counts) {
-  double total = -1;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, count),
-      [&](Index at, double& most) { most = greater(most, counts(ballots[at].label) ? ballots[at].total : -1.0); },
-      Kokkos::Max<double>(total));
-  return total;
+  return team_max<double>(team, {0, count},
+                          [&](Index at) { return counts(ballots[at].label) ? ballots[at].total : -1.0; });
 }
 
 KOKKOS_INLINE_FUNCTION Index winning_label(Team const& team, Ballot const* ballots, Index count) {
   double const total = most_votes(team, ballots, count, [](Index /*label*/) { return true; });
-  Index label = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, count),
-      [&](Index at, Index& least) {
-        if (ballots[at].total == total) least = lesser(least, ballots[at].label);
-      },
-      Kokkos::Min<Index>(label));
-  return label;
+  return team_min<Index>(team, {0, count},
+                         [&](Index at) { return ballots[at].total == total ? ballots[at].label : INT64_MAX; });
 }
 
 KOKKOS_INLINE_FUNCTION void judge(Team const& team, Tally const& tally, Index vote, Ballot const* ballots,
                                   Index truth) {
   double const total = most_votes(team, ballots, tally.most, [&](Index label) { return label == truth; });
-  Index ahead = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, tally.most),
-      [&](Index at, Index& sum) { sum += outvotes(ballots[at], total, truth) ? 1 : 0; }, ahead);
+  auto const ahead =
+      team_sum<Index>(team, {0, tally.most}, [&](Index at) { return outvotes(ballots[at], total, truth) ? 1 : 0; });
   Kokkos::single(Kokkos::PerTeam(team), [&] { tally.record(vote, total, ahead); });
 }
 

@@ -1,6 +1,6 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/gemm.hpp"
-#include "shardops/exec/team.hpp"
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/siglip/pair_kernels.hpp"
 #include "shardops/ops/siglip/tile_grid.hpp"
 
@@ -32,10 +32,7 @@ struct SlopeTile<bfloat16> {
 constexpr int lanes = 256;
 
 KOKKOS_INLINE_FUNCTION double team_total(Team const& team, double const* values) {
-  double total = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, lanes), [&](int lane, double& sum) { sum += values[lane]; }, total);
-  return total;
+  return team_sum<double>(team, {0, lanes}, [&](Index lane) { return values[lane]; });
 }
 
 /// One team a row, which adds to that row's own sums: no atomics, so that runs agree to the bit.
@@ -85,10 +82,8 @@ void undo_normalize_rows(Space const& space, Matrix<T const> rows, double const*
   for_each_team(
       space, "shardops::siglip::undo_normalize", rows.rows, 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
         double const length = lengths[i];
-        double along = 0;
-        Kokkos::parallel_reduce(
-            Kokkos::TeamThreadRange(team, rows.columns),
-            [&](Index j, double& sum) { sum += gradient(i, j) * unit_value(rows(i, j), length); }, along);
+        auto const along = team_sum<double>(team, {0, rows.columns},
+                                            [&](Index j) { return gradient(i, j) * unit_value(rows(i, j), length); });
         Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows.columns), [&](Index j) {
           gradient(i, j) = gradient_before_normalize(gradient(i, j), rows(i, j), length, along);
         });

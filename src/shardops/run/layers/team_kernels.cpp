@@ -1,4 +1,4 @@
-#include "shardops/exec/team.hpp"
+#include "shardops/exec/team_reduce.hpp"
 #include "shardops/run/layers/kernels.hpp"
 
 namespace shardops::run::layers {
@@ -7,15 +7,6 @@ constexpr int threads_per_team = 256;
 
 KOKKOS_INLINE_FUNCTION float silu_of(float x) { return x / (1 + expf(-x)); }
 KOKKOS_INLINE_FUNCTION double silu_of(double x) { return x / (1 + exp(-x)); }
-
-/// Every member gets the sum of `term(i)` over the range.
-template <class Term>
-KOKKOS_INLINE_FUNCTION double team_sum(Team const& team, Range range, Term const& term) {
-  double total = 0;
-  Kokkos::parallel_reduce(
-      Kokkos::TeamThreadRange(team, range.size()), [&](Index i, double& sum) { sum += term(range.begin + i); }, total);
-  return total;
-}
 
 template <class From, class To>
 void team_convert(Space const& space, From const* x, Index count, To* y) {
@@ -30,16 +21,17 @@ void team_group_norm(Space const& space, GroupNorm<T> const& job) {
       space, "shardops::layers::moments", sizes.groups * sizes.chunks, threads_per_team, 0,
       KOKKOS_LAMBDA(Team const& team, Index chunk) {
         Range const values = sizes.values_of(chunk);
-        double const mean = team_sum(team, values, [&](Index i) { return job.x[i]; }) / values.size();
-        double const squares = team_sum(team, values, [&](Index i) { return (job.x[i] - mean) * (job.x[i] - mean); });
+        double const mean = team_sum<double>(team, values, [&](Index i) { return job.x[i]; }) / values.size();
+        double const squares =
+            team_sum<double>(team, values, [&](Index i) { return (job.x[i] - mean) * (job.x[i] - mean); });
         if (team.team_rank() == 0) job.of_chunks()[chunk] = {mean, squares};
       });
   for_each_team(
       space, "shardops::layers::merge_moments", sizes.groups, threads_per_team, 0,
       KOKKOS_LAMBDA(Team const& team, Index group) {
         Range const chunks{group * sizes.chunks, (group + 1) * sizes.chunks};
-        double const mean = team_sum(team, chunks, [&](Index i) { return job.mean_term(i); });
-        double const squares = team_sum(team, chunks, [&](Index i) { return job.squares_term(i, mean); });
+        double const mean = team_sum<double>(team, chunks, [&](Index i) { return job.mean_term(i); });
+        double const squares = team_sum<double>(team, chunks, [&](Index i) { return job.squares_term(i, mean); });
         if (team.team_rank() == 0) job.scratch[group] = {mean, squares};
       });
   Index const pieces = ceil_div(sizes.plane, NormSizes::chunk);
