@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "shardops/core/error.hpp"
 #include "shardops/run/runtime.hpp"
 #include "support/testing.hpp"
 
