@@ -24,6 +24,7 @@ int dispatch(int argc, char** argv) {
   std::string a;
   std::string b;
   io::Tolerance tolerance;
+  std::vector<std::string> skipped;
   std::string topic;
   bool markdown = false;
 
@@ -46,6 +47,8 @@ int dispatch(int argc, char** argv) {
       ->capture_default_str();
   compare->add_option("--atol", tolerance.absolute, "By default rtol times the largest value of b's dataset")
       ->check(require_tolerance);
+  compare->add_option("--skip", skipped, "Leave out the datasets of this name or path, such as rank_loss")
+      ->allow_extra_args(false);
   auto* const describe = app.add_subcommand("describe", "List the keys of a deck");
   describe->add_option("topic", topic, "An operator, or run, step or tensor; all by default");
   describe->add_flag("--markdown", markdown, "Print Markdown tables");
@@ -60,7 +63,7 @@ int dispatch(int argc, char** argv) {
   }
   if (run_command->parsed()) return run::run_deck(deck, overrides);
   if (check->parsed()) return run::check_deck(deck, overrides, ranks);
-  if (compare->parsed()) return run::compare(a, b, tolerance);
+  if (compare->parsed()) return run::compare(a, b, tolerance, skipped);
   if (describe->parsed()) return run::describe(topic, markdown);
   if (info->parsed()) return run::info();
   throw InputError("a command is needed: run, check, compare, describe or info; see shardops --help");

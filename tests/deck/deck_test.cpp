@@ -71,6 +71,7 @@ TEST(Deck, ErrorsGiveTheLineTheValueAndTheLimit) {
   EXPECT_THAT(refusal(step + "stride = [1, 2]"), HasSubstr("1 or 3 integers"));
   EXPECT_THAT(refusal(step + "edge = 'zero'"), HasSubstr("the nearest is zeros"));
   EXPECT_THAT(refusal(step + "[[step.layer]]\ntype = 'scale'"), HasSubstr("deck.toml:3: scale needs the key by"));
+  EXPECT_THAT(refusal(step + "precision = 'float64'"), AllOf(HasSubstr("deck.toml:3"), HasSubstr("belongs in [run]")));
   EXPECT_THAT(refusal(step + "count == 3"), HasSubstr("deck.toml:3: not valid TOML"));
 }
 
@@ -100,6 +101,7 @@ TEST(Deck, OverridesAddOrReplaceKeys) {
   EXPECT_THAT(refusal(step, {"blur.count=1"}), HasSubstr("one of run, box_blur"));
   EXPECT_THAT(refusal(step, {"count=1.5"}), HasSubstr("expected run.KEY=VALUE"));
   EXPECT_THAT(refusal(step, {"box_blur.count=x"}), HasSubstr("override box_blur.count=x"));
+  EXPECT_THAT(refusal(step, {"box_blur.x={file=in.h5,dataset=x}"}), HasSubstr("single quotes"));
 }
 
 TEST(Deck, PathsStartAtTheDeckOrAtTheCurrentFolder) {
@@ -135,6 +137,8 @@ TEST(Spelling, SizesAndDurations) {
   EXPECT_EQ(parse_size("8 gigs"), std::nullopt);
   EXPECT_EQ(parse_duration("1h 55m"), 6900);
   EXPECT_EQ(parse_duration("01:55:00"), 6900);
+  EXPECT_EQ(parse_duration("2-01:55:00"), 2 * 86400 + 6900);
+  EXPECT_EQ(parse_duration("1-2-01:55:00"), std::nullopt);
   EXPECT_EQ(parse_duration("0.5s"), 0.5);
   EXPECT_EQ(parse_duration("1:55"), std::nullopt);
   EXPECT_EQ(parse_duration("1h55"), std::nullopt);

@@ -98,6 +98,8 @@ TEST_F(Commands, TheStoredDeckRunsAsItStandsAndCompareTellsResultsApart) {
   EXPECT_EQ(outcome.exit_code, 1) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("/second/y"));
   expect_done({"compare", "job.h5", "other.h5", "--atol", "1000"});
+  expect_done({"compare", "--skip", "/first/y", "--skip", "second/y", "job.h5", "other.h5"});
+  EXPECT_EQ(call({"compare", "job.h5", "other.h5", "--skip", "/first/y", "--skip", "ond/y"}).exit_code, 1);
 }
 
 TEST_F(Commands, AStepThatIsNotSavedStillFeedsTheNext) {

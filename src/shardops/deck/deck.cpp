@@ -90,6 +90,10 @@ Keys check_run(Section const& section, std::filesystem::path const& deck) {
 Step check_step(Section const& section, std::vector<Schema> const& operators, std::set<std::string>& names) {
   Schema schema = select_schema(section.settings, "op", operators, section.origin);
   schema.keys.insert(schema.keys.begin() + 1, step_schema().keys.begin(), step_schema().keys.end());
+  for (Setting const& setting : section.settings) {
+    if (schema.find(setting.key) != nullptr || run_schema().find(setting.key) == nullptr) continue;
+    setting.refuse("belongs in [run], not in a step");
+  }
   Keys keys = validate(section.settings, schema, "", section.origin);
   std::string const name = keys.has("name") ? keys.text("name") : schema.name;
   auto const refuse = [&](char const* reason) {
@@ -97,7 +101,7 @@ Step check_step(Section const& section, std::vector<Schema> const& operators, st
   };
   if (name == "run") refuse("is kept for the [run] table");
   if (name.empty() || name[0] == '.' || name.find_first_of("/=") != std::string::npos || abridged(name) != name) {
-    refuse("must have 1 to 160 characters, with no / or =, and no dot first");
+    refuse("must be one line of 1 to 160 bytes, with no / or =, and no dot first");
   }
   if (!names.insert(name).second) refuse("is taken by an earlier step: give each step a name of its own");
   return {name, keys.choice<int>("op"), std::move(keys)};

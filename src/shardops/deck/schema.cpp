@@ -89,7 +89,10 @@ std::string describe_type(Key const& key) {
     case Type::choice:
       return fmt::format("one of {}", fmt::join(key.choices, ", "));
     case Type::integers:
-      return fmt::format("{}{}integers{}", key.takes_single ? "1 or " : "",
+      return fmt::format("{}{}integers{}",
+                         !key.takes_single ? ""
+                         : key.length > 0  ? "1 or "
+                                           : "an integer or ",
                          key.length > 0 ? fmt::format("{} ", key.length) : "a list of ", describe_bounds(key));
     case Type::size:
       return "size, such as \"8GiB\"";

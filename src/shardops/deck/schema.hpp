@@ -61,7 +61,7 @@ struct Schema {
   Key const* find(std::string const& key) const;
 };
 
-/// The type with its bounds or choices, in words: "3 integers >= 1, or one for all".
+/// The type with its bounds or choices, in words: "1 or 3 integers >= 1".
 std::string describe_type(Key const& key);
 
 /// "required", the default value, or what leaving the key out does.

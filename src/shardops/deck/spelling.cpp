@@ -86,6 +86,14 @@ std::optional<double> parse_size(std::string const& text) {
 std::optional<double> parse_duration(std::string const& text) {
   static std::map<std::string, double> const units{{"ms", 1e-3}, {"s", 1},    {"sec", 1},  {"m", 60},
                                                    {"min", 60},  {"h", 3600}, {"d", 86400}};
+  // Slurm's days-hours:minutes:seconds.
+  if (auto const dash = text.find('-'); dash != std::string::npos && text.find(':', dash) != std::string::npos) {
+    auto const days = terms_of(text.substr(0, dash));
+    std::string const clock = text.substr(dash + 1);
+    auto const rest = clock.find('-') == std::string::npos ? parse_duration(clock) : std::nullopt;
+    if (days.size() != 1 || !days[0].unit.empty() || !rest) return std::nullopt;
+    return units.at("d") * days[0].amount + *rest;
+  }
   auto const terms = terms_of(text);
   if (terms.empty()) return std::nullopt;
   if (terms.size() == 1 && terms[0].unit.empty()) return terms[0].amount;

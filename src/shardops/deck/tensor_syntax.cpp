@@ -45,6 +45,9 @@ TensorForm from_string(std::string const& text, Setting const& setting) {
     form.origin = stored;
     return form;
   }
+  if (setting.typed && text.rfind('{', 0) == 0) {
+    setting.refuse("is not a TOML table: put the override in single quotes, so that the shell keeps those inside it");
+  }
   auto const slash = text.find('/');
   if (text.rfind('@', 0) != 0 || slash == std::string::npos)
     setting.refuse(std::string("is not a tensor; expected ") + forms);

@@ -147,12 +147,22 @@ std::optional<std::string> difference(Side const& a, Side const& b, Tolerance co
   return same ? std::nullopt : std::optional<std::string>("the values differ");
 }
 
+bool ends_with_parts(std::string const& path, std::string const& parts) {
+  std::string const tail = "/" + parts;
+  return path == parts || (path.size() >= tail.size() && path.substr(path.size() - tail.size()) == tail);
+}
+
 }  // namespace
 
-Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance) {
-  auto const names_in = [](std::string const& path) {
-    auto const names = reading(path, [&] { return datasets_in(open_input(path)); });
-    return std::set<std::string>(names.begin(), names.end());
+Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance,
+                         std::vector<std::string> const& skipped) {
+  auto const names_in = [&](std::string const& path) {
+    std::set<std::string> names;
+    for (std::string const& name : reading(path, [&] { return datasets_in(open_input(path)); })) {
+      auto const names_it = [&](std::string const& parts) { return ends_with_parts(name, parts); };
+      if (std::none_of(skipped.begin(), skipped.end(), names_it)) names.insert(name);
+    }
+    return names;
   };
   auto const in_a = names_in(a);
   auto const in_b = names_in(b);

@@ -21,7 +21,9 @@ struct Comparison {
 };
 
 /// Compares the datasets of two files, in bounded pieces. Throws InputError for a file that cannot be read.
-Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance);
+/// A dataset is left out if its path, or the last parts of it, are among `skipped`.
+Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance,
+                         std::vector<std::string> const& skipped = {});
 
 /// "1.10.8"
 std::string hdf5_version();

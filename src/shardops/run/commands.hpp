@@ -18,7 +18,8 @@ int run_deck(std::string const& path, std::vector<std::string> const& overrides)
 
 int check_deck(std::string const& path, std::vector<std::string> const& overrides, int ranks);
 
-int compare(std::string const& a, std::string const& b, io::Tolerance const& tolerance);
+int compare(std::string const& a, std::string const& b, io::Tolerance const& tolerance,
+            std::vector<std::string> const& skipped);
 
 /// `topic` is an operator, "run", "step" or "tensor", or empty for all.
 int describe(std::string const& topic, bool markdown);

@@ -101,7 +101,7 @@ Shard Executor::load(Feed const& feed, Port const& input) const {
         form.origin = StoredTensor{{output_.working_path()}, false, "/" + job_.steps[feed.step].name + "/" + kept.name};
         source = io::open_source(form);
         if (source->shape() != kept.shape)
-          throw InputError("the kept step made it for another number of ranks: run without resume");
+          throw InputError("the kept step made it for another number of ranks, and only that number can resume");
       }
       shard = read_shard(*source, input, comm_.rank());
     });

@@ -90,9 +90,10 @@ void require_fits(Job const& job, std::vector<Forecast> const& forecasts, Memory
   MemoryLimit const limit = set ? MemoryLimit{job.deck.run.real("memory_limit"), "run.memory_limit"} : machine;
   for (std::size_t step = 0; step < job.steps.size(); ++step) {
     if (forecasts[step].memory_bytes <= limit.bytes) continue;
-    throw job.steps[step].locate(InputError(fmt::format(
-        "a rank needs {} of memory, over the limit of {} ({}): use more nodes, or {} run.memory_limit",
-        format_bytes(forecasts[step].memory_bytes), format_bytes(limit.bytes), limit.reason, set ? "raise" : "set")));
+    throw job.steps[step].locate(
+        InputError(fmt::format("a rank needs {} of memory, over the limit of {} ({}): use more {} run.memory_limit",
+                               format_bytes(forecasts[step].memory_bytes), format_bytes(limit.bytes), limit.reason,
+                               set ? "ranks, or raise" : "nodes, or set")));
   }
 }
 

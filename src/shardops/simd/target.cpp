@@ -32,7 +32,7 @@ int vector_bytes() { return HWY_DYNAMIC_DISPATCH(own_vector_bytes)(); }
 
 void limit_target(std::string const& name) {
   if (!name.empty() && name != "avx512" && name != "avx2" && name != "scalar") {
-    throw InputError("the SIMD target must be avx512, avx2 or scalar, not \"" + name + "\"");
+    throw InputError("the SIMD target (SHARDOPS_SIMD) must be avx512, avx2 or scalar, not \"" + name + "\"");
   }
   // Better targets have lower bits.
   std::int64_t const best = name == "avx2" ? HWY_AVX2 : name == "scalar" ? HWY_STATIC_TARGET : 1;

@@ -173,7 +173,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   if (context.is_south_first(keys, "x")) {
     throw InputError("x",
                      "the latitudes of x rise from the south, but disco_conv needs north first: reverse that axis "
-                     "with flip, as in x = { file = ..., dataset = ..., flip = [AXIS] }");
+                     "with flip, as in x = { file = ..., dataset = ..., flip = [-2] }");
   }
   Settings settings{filter_of(keys), {}, {}};
   settings.options.groups = keys.integer("groups");
