@@ -1,8 +1,9 @@
-# Lets Open MPI run as root and with more ranks than cores, and spares it the search for a network.
+# Lets Open MPI run as root and with more ranks than cores, and spares it the search for networks and devices.
 set(test_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
-    OMPI_MCA_osc=^ucx OMP_PROC_BIND=false OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0)
+    OMPI_MCA_osc=^ucx OMP_PROC_BIND=false OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0
+    HWLOC_COMPONENTS=-opencl,-gl,-pci)
 
 add_library(test_support STATIC support/main.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
