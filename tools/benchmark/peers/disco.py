@@ -16,7 +16,7 @@ def harmonics(step: Keys) -> Work:
         in_channels=x.shape[1],
         out_channels=weight.shape[0],
         in_shape=x.shape[2:],
-        out_shape=step.get("out_shape", x.shape[2:]),
+        out_shape=tuple(step.get("out_shape", x.shape[2:])),
         kernel_shape=tuple(step["kernel_shape"]),
         basis_type=step["basis"],
         basis_norm_mode=step["norm"],
