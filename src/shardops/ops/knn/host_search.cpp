@@ -15,6 +15,8 @@ namespace {
 
 /// A task takes the rows in runs of this many.
 constexpr Index granule_rows = 480;
+/// The height of a tile for a few queries: enough to repay packing the queries, and low enough to be prefetched.
+constexpr Index streamed_rows = 96;
 /// Multiplications in one task, which then takes well under a second.
 constexpr Index task_size = Index{1} << 35;
 
@@ -120,7 +122,7 @@ class HostSearch<T>::Sweep {
   /// A BLAS that packs the queries at each call wants tall tiles, unless they are so few that memory sets the pace.
   Index tile_height() const {
     Index const most = search_.sizes_.tile_rows;
-    if (panels_.data == nullptr) return width_ > Patch::most_queries ? most : lesser(most, panel_strip_rows);
+    if (panels_.data == nullptr) return width_ > Patch::most_queries ? most : lesser(most, streamed_rows);
     return lesser(most, panels_.depth > 128 ? panel_short_rows : panel_strip_rows);
   }
 
