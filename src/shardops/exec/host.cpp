@@ -2,10 +2,11 @@
 
 #include <unistd.h>
 
+#include <Kokkos_Core.hpp>
 #include <atomic>
+#include <cstdint>
 
 #include "shardops/core/heartbeat.hpp"
-#include "shardops/exec/compat.hpp"
 
 namespace shardops {
 namespace {
@@ -14,9 +15,29 @@ using HostSpace = Kokkos::DefaultHostExecutionSpace;
 
 thread_local bool inside_host_for = false;
 
-}  // namespace
+/// Shows a Kokkos tool one kernel, and nothing of what happens in it. Each GEMM opens a region, and that must not reach
+/// a tool from a worker: tools are not thread-safe, and from Kokkos 4 the region's fence would deadlock.
+class OpaqueKernel {
+ public:
+  explicit OpaqueKernel(char const* label) {
+    if (!watched_) return;
+    Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(HostSpace()), &id_);
+    Kokkos::Tools::Experimental::pause_tools();
+  }
+  OpaqueKernel(OpaqueKernel const&) = delete;
+  OpaqueKernel& operator=(OpaqueKernel const&) = delete;
+  ~OpaqueKernel() {
+    if (!watched_) return;
+    Kokkos::Tools::Experimental::resume_tools();
+    Kokkos::Tools::endParallelFor(id_);
+  }
 
-bool tool_forbids_threads() { return kokkos_version >= 40000 && Kokkos::Profiling::profileLibraryLoaded(); }
+ private:
+  bool watched_ = Kokkos::Tools::profileLibraryLoaded();
+  std::uint64_t id_ = 0;
+};
+
+}  // namespace
 
 int host_workers() {
   if (Kokkos::is_initialized()) return static_cast<int>(HostSpace().concurrency());
@@ -37,11 +58,8 @@ void host_for(char const* label, Index tasks, FunctionRef<void(Index, int)> run)
     }
   };
   if (inside_host_for) return work(0);
-  if (tasks == 1 || tool_forbids_threads()) {
-    Kokkos::Profiling::pushRegion(label);
-    work(0);
-    return Kokkos::Profiling::popRegion();
-  }
+  OpaqueKernel const kernel(label);
+  if (tasks == 1) return work(0);
   HostSpace const space;
   Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace>(space, 0, host_workers()).set_chunk_size(1),
                        [&](int worker) {

@@ -13,12 +13,8 @@ int host_workers();
 
 /// A Kokkos::parallel_for on the host that calls `run(task, worker)` for every task, and waits. Workers draw tasks in
 /// rising order as they fall idle, with a heartbeat between two. `run` must not throw. A lone task, and a host_for
-/// inside another, run on the calling thread as worker 0.
+/// inside another, run on the calling thread as worker 0. A Kokkos tool sees one kernel, named `label`.
 void host_for(char const* label, Index tasks, FunctionRef<void(Index task, int worker)> run);
-
-/// From Kokkos 4 a loaded tool fences at each GEMM's region, which would deadlock inside a parallel_for. host_for then
-/// runs its tasks one after another.
-bool tool_forbids_threads();
 
 /// The size of one core's level-2 cache, for choosing tiles.
 Index level2_cache_bytes();

@@ -141,10 +141,6 @@ std::vector<std::string> speed_warnings(Group const& node) {
   std::vector<std::string> warnings;
   if (auto const warning = thread_warning(node)) warnings.push_back(*warning);
   if (auto const warning = blas_warning()) warnings.push_back(*warning);
-  if (memory_is_host && host_workers() > 1 && tool_forbids_threads()) {
-    warnings.emplace_back(
-        "under a Kokkos tool the host kernels use one thread: profile with one rank a core, and OMP_NUM_THREADS=1");
-  }
   return warnings;
 }
 
