@@ -42,7 +42,7 @@ TEST_F(NcclRules, CountsMustMatch) {
   EXPECT_THAT(failure([&] {
                 comm_.exchange(Space(), {{other_, out_.data(), 4}}, {});
               }),
-              HasSubstr("an earlier NCCL transfer failed"));
+              HasSubstr("an earlier NCCL transfer failed: invalid usage"));
 }
 
 TEST_F(NcclRules, ASendAndAReceiveThatCrossMustShareAGroup) {
@@ -54,6 +54,14 @@ TEST_F(NcclRules, ASendAndAReceiveThatCrossMustShareAGroup) {
                 receiving.wait();
               }),
               HasSubstr("does not answer"));
+}
+
+TEST_F(NcclRules, EveryTransferInFlightGivesTheCause) {
+  nccl_double::set_deadlock_seconds(0.1);
+  Transfer first = comm_.start(Space(), {{other_, out_.data(), 2}}, {});
+  Transfer second = comm_.start(Space(), {{other_, out_.data() + 2, 2}}, {});
+  EXPECT_THAT(failure([&] { first.wait(); }), HasSubstr("does not answer"));
+  EXPECT_THAT(failure([&] { second.wait(); }), HasSubstr("does not answer"));
 }
 
 TEST_F(NcclRules, TwoCommunicatorsNeedOneOrder) {

@@ -10,6 +10,7 @@
 
 #include <cstring>
 #include <exception>
+#include <string>
 #include <utility>
 
 #include "shardops/exec/gpu_api.hpp"
@@ -76,22 +77,26 @@ class Communicator {
   Communicator& operator=(Communicator const&) = delete;
 
   ~Communicator() {
-    if (std::uncaught_exceptions() > 0) abort();
+    if (std::uncaught_exceptions() > 0) abort("its communicator was dropped");
     if (handle_ != nullptr) ncclCommDestroy(handle_);
   }
 
   ncclComm_t handle() const {
-    if (handle_ == nullptr) throw RunError("an earlier NCCL transfer failed, and its communicator is gone");
+    if (handle_ == nullptr) throw RunError("an earlier NCCL transfer failed: " + cause_);
     return handle_;
   }
 
-  /// Ends its kernels, which would otherwise hang every later fence.
-  void abort() {
-    if (handle_ != nullptr) ncclCommAbort(std::exchange(handle_, nullptr));
+  /// Ends its kernels, which would otherwise hang every later fence. The cause is kept for the other transfers in
+  /// flight, as any of them may be the one that is awaited first.
+  void abort(char const* cause) {
+    if (handle_ == nullptr) return;
+    ncclCommAbort(std::exchange(handle_, nullptr));
+    cause_ = cause;
   }
 
  private:
   ncclComm_t handle_ = nullptr;
+  std::string cause_;
 };
 
 class NcclFlight : public Flight {
@@ -101,13 +106,13 @@ class NcclFlight : public Flight {
   NcclFlight& operator=(NcclFlight const&) = delete;
 
   ~NcclFlight() override {
-    if (!arrived_) communicator_->abort();
+    if (!arrived_) communicator_->abort("it was dropped in flight");
   }
 
   bool arrived() override {
     ncclResult_t state = ncclSuccess;
     check_nccl(ncclCommGetAsyncError(communicator_->handle(), &state), "ncclCommGetAsyncError");
-    if (state != ncclSuccess) communicator_->abort();
+    if (state != ncclSuccess) communicator_->abort(ncclGetErrorString(state));
     check_nccl(state, "an NCCL transfer");
     return arrived_ = end_.has_passed();
   }
