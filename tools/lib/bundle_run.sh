@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Runs a bundle's tests and benchmarks in under eight minutes. Logs go to the folder given, or to ./shardops-results.
+# Unpacks a bundle and runs its tests and benchmarks, in under eight minutes, in the folder given or ./shardops-results.
 set -uo pipefail
-here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+archive=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)/bundle.tar.xz
 mkdir -p "${1:-shardops-results}" && cd "${1:-shardops-results}" || exit
+here=$PWD/unpacked
+mkdir -p "$here" && tar -xJf "$archive" -C "$here" --no-same-owner || exit
 tests_end=240 benchmarks_end=460
 
 export PATH=$here/bin:$PATH SHARDOPS_PROGRAM=$here/bin/shardops SHARDOPS_MPIEXEC=$here/bin/mpirun
