@@ -70,7 +70,7 @@ TEST_F(Local, EveryBlockingForALargeLayerIsRight) {
   // The usual shapes bring about each tile along T, with shared blocks and private ones.
   Convolution const problem = convolution({1, 150, 7, 6, 9}, {70, 150, 3, 3, 3}, with(Algorithm::winograd));
   for (Shape const& usual :
-       {Shape{1, 150, 3, 6, 6}, {1, 150, 4, 34, 34}, {1, 150, 18, 18, 18}, {4, 150, 34, 130, 130}}) {
+       std::vector<Shape>{{1, 150, 3, 6, 6}, {1, 150, 4, 34, 34}, {1, 150, 18, 18, 18}, {4, 150, 34, 130, 130}}) {
     check<float>(problem, usual);
   }
   check<double>(problem, problem.x_shape);

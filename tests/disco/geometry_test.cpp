@@ -24,10 +24,9 @@ DiscoFilter filter_of(DiscoBasis basis, Shape const& kernel_shape) {
 
 TEST_F(DiscoGeometry, GridsIntegratePolynomialsExactly) {
   for (Index const n : {2, 3, 4, 9, 32, 181}) {
-    for (auto const& [grid, degree] : {std::pair{DiscoGrid::equiangular, n - 1},
-                                       {DiscoGrid::legendre_gauss, 2 * n - 1},
-                                       {DiscoGrid::lobatto, 2 * n - 3},
-                                       {DiscoGrid::equiangular_trapezoidal, 1}}) {
+    for (auto const& [grid, degree] :
+         {std::pair{DiscoGrid::equiangular, n - 1}, std::pair{DiscoGrid::legendre_gauss, 2 * n - 1},
+          std::pair{DiscoGrid::lobatto, 2 * n - 3}, std::pair{DiscoGrid::equiangular_trapezoidal, Index{1}}}) {
       std::vector<double> const theta = colatitudes(grid, n);
       std::vector<double> const weights = quadrature_weights(grid, theta, {0, n});
       EXPECT_TRUE(std::is_sorted(theta.begin(), theta.end()));

@@ -44,7 +44,7 @@ TYPED_TEST(Siglip, ASmallWorkspaceMeansManyTilesAndLaps) {
 
 TYPED_TEST(Siglip, LargeTilesAreCutIntoStripsAndPanels) {
   Random random(13);
-  for (auto const& [rows, features] : {std::pair<Index, Index>{140, 1100}, {9, 7000}, {601, 3}}) {
+  for (auto const& [rows, features] : std::vector<std::pair<Index, Index>>{{140, 1100}, {9, 7000}, {601, 3}}) {
     Problem problem = random_problem(random, rows, features, world().size());
     problem.options.gradients = true;
     expect_right<TypeParam>(world(), problem);
@@ -120,7 +120,7 @@ TEST(SiglipLoss, GradientsMatchFiniteDifferences) {
 
       std::vector<double> const direction = random.normal(13 * 5);
       for (auto const& [input, gradient] :
-           {std::pair(&Problem::image, answer.grad_image), {&Problem::text, answer.grad_text}}) {
+           {std::pair(&Problem::image, answer.grad_image), std::pair(&Problem::text, answer.grad_text)}) {
         auto const own_direction = direction.begin() + problem.shards[comm.rank()].begin * 5;
         double along = std::inner_product(gradient.begin(), gradient.end(), own_direction, 0.0);
         comm.sum(&along, 1);
