@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "shardops/io/input_file.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
 
 namespace shardops::test {
 namespace {

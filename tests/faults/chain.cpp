@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "shardops/io/compare.hpp"
-#include "shardops/io/input_file.hpp"
-#include "shardops/io/output_format.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/write/output_format.hpp"
 #include "support/built_paths.hpp"
 
 namespace shardops::test {

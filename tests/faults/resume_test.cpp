@@ -2,7 +2,7 @@
 
 #include "faults/chain.hpp"
 #include "shardops/io/compare.hpp"
-#include "shardops/io/output_format.hpp"
+#include "shardops/io/write/output_format.hpp"
 
 namespace shardops::test {
 namespace {

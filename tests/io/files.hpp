@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "shardops/io/hdf5.hpp"
-#include "shardops/io/source.hpp"
+#include "shardops/io/hdf5/hdf5.hpp"
+#include "shardops/io/read/source.hpp"
 #include "support/program.hpp"
 
 namespace shardops::test {

@@ -1,4 +1,4 @@
-#include "shardops/io/output.hpp"
+#include "shardops/io/write/output.hpp"
 
 #include <sys/resource.h>
 

@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "shardops/io/source.hpp"
+#include "shardops/io/read/source.hpp"
 
 namespace shardops::test {
 namespace {

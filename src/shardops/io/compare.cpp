@@ -6,8 +6,8 @@
 #include <cmath>
 #include <optional>
 
-#include "shardops/io/dataset.hpp"
-#include "shardops/io/input_file.hpp"
+#include "shardops/io/hdf5/dataset.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
 
 namespace shardops::io {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "shardops/io/output.hpp"
+#include "shardops/io/write/output.hpp"
 #include "shardops/run/job.hpp"
 #include "shardops/run/progress_meter.hpp"
 #include "shardops/run/supervisor.hpp"

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "shardops/deck/format.hpp"
-#include "shardops/io/output.hpp"
+#include "shardops/io/write/output.hpp"
 
 namespace shardops::run {
 namespace {

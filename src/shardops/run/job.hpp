@@ -6,7 +6,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/deck/deck.hpp"
-#include "shardops/io/source.hpp"
+#include "shardops/io/read/source.hpp"
 #include "shardops/run/adapter.hpp"
 
 namespace shardops::run {

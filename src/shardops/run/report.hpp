@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "shardops/io/output.hpp"
+#include "shardops/io/write/output.hpp"
 #include "shardops/run/job.hpp"
 
 namespace shardops::run {

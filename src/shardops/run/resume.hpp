@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "shardops/io/output.hpp"
+#include "shardops/io/write/output.hpp"
 #include "shardops/run/job.hpp"
 
 namespace shardops::run {

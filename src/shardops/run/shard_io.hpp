@@ -2,8 +2,8 @@
 
 // Shards to and from files. On a GPU they pass through a bounded host buffer.
 
-#include "shardops/io/output.hpp"
-#include "shardops/io/source.hpp"
+#include "shardops/io/read/source.hpp"
+#include "shardops/io/write/output.hpp"
 #include "shardops/run/adapter.hpp"
 
 namespace shardops::run {

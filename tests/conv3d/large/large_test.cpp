@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "shardops/io/hdf5.hpp"
+#include "shardops/io/hdf5/hdf5.hpp"
 #include "support/program.hpp"
 
 namespace shardops::test {

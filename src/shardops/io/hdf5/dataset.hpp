@@ -1,0 +1,23 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "shardops/io/hdf5/hyperslab.hpp"
+
+namespace shardops::io {
+
+/// What is known of a dataset without reading its values. It holds no file open.
+struct Dataset {
+  Shape shape;
+  /// Together they have each element once.
+  std::vector<Block> blocks;
+  /// All that hold its values or lead to them.
+  std::set<std::string> files;
+};
+
+/// Throws InputError for whatever would make reading fail, or give values that were never saved.
+Dataset describe_dataset(std::string const& file, std::string const& name, bool as_bfloat16 = false);
+
+}  // namespace shardops::io

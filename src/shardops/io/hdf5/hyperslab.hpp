@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardops/io/hdf5/encoding.hpp"
+#include "shardops/io/pieces.hpp"
+
+namespace shardops::io {
+
+/// A box of one dataset, and its place in a tensor that may be made of many: part files, or the sources of a virtual
+/// dataset. The two boxes have the same sides, but for sides of 1.
+struct Block {
+  std::string file;
+  std::string dataset;
+  Shape shape;
+  /// Empty unless the dataset is chunked.
+  Shape chunk;
+  /// Its chunks can only be read whole.
+  bool is_filtered = false;
+  Encoding encoding;
+  Box in_dataset;
+  Box in_tensor;
+};
+
+/// Fills what the windows, which are boxes of the tensor, have of these blocks. One file at a time is open.
+void read_blocks(std::vector<Block> const& blocks, std::vector<Window> const& windows);
+
+}  // namespace shardops::io

@@ -1,0 +1,150 @@
+// Tensors in files: one dataset, or the same one of several part files, joined.
+
+#include <fmt/core.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+
+#include "shardops/io/hash.hpp"
+#include "shardops/io/hdf5/dataset.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/hdf5/latitude.hpp"
+#include "shardops/io/read/origin.hpp"
+
+namespace shardops::io {
+namespace {
+
+/// Sorts as text does, with each number padded to one width.
+std::string natural_key(std::string const& name) {
+  constexpr std::size_t width = 255;
+  std::string key;
+  for (std::size_t i = 0; i < name.size();) {
+    std::size_t const digits = std::min(name.find_first_not_of("0123456789", i), name.size()) - i;
+    if (digits > 0) key.append(width - std::min(width, digits), '0');
+    key.append(name, i, std::max<std::size_t>(digits, 1));
+    i += std::max<std::size_t>(digits, 1);
+  }
+  return key;
+}
+
+std::vector<std::string> matches_of(std::string const& pattern) {
+  glob_t found{};
+  glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found);
+  std::vector<std::pair<std::string, std::string>> keyed;
+  for (std::size_t i = 0; i < found.gl_pathc; ++i)
+    keyed.emplace_back(natural_key(found.gl_pathv[i]), found.gl_pathv[i]);
+  globfree(&found);
+  if (keyed.empty()) throw InputError(fmt::format("no file matches {}", pattern));
+  std::sort(keyed.begin(), keyed.end());
+  std::vector<std::string> files(keyed.size());
+  std::transform(keyed.begin(), keyed.end(), files.begin(), [](auto const& pair) { return pair.second; });
+  return files;
+}
+
+/// Leaves the folder out, so that a job can be moved together with its inputs.
+std::string stamp_of(std::string const& file) {
+  struct stat status {};
+  stat(file.c_str(), &status);
+  return fmt::format("{} {} {}.{:09};", std::filesystem::path(file).filename().string(), status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+/// A hash of blocks spread through the file, or of all of a small one. Archives and images often flatten the times.
+std::uint64_t sample_of(std::string const& file) {
+  constexpr Index blocks = 16;
+  std::array<std::uint64_t, 512> block{};
+  constexpr auto block_bytes = static_cast<Index>(sizeof block);
+  std::ifstream stream(file, std::ios::binary | std::ios::ate);
+  Index const size = stream.tellg();
+  std::uint64_t hash = 0;
+  for (Index at = 0; at < size; at += std::max(block_bytes, ceil_div(size, blocks))) {
+    stream.seekg(at).read(reinterpret_cast<char*>(block.data()), std::min(block_bytes, size - at));
+    for (std::uint64_t const word : block) hash = split_mix(hash, word);
+  }
+  return hash;
+}
+
+class StoredOrigin : public Origin {
+ public:
+  explicit StoredOrigin(StoredTensor const& tensor)
+      : parts_(tensor.glob ? matches_of(tensor.files.at(0)) : tensor.files), dataset_(tensor.dataset) {
+    if (parts_.empty()) throw InputError("the list of files is empty");
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      Dataset part = describe_dataset(parts_[i], dataset_, tensor.as_bfloat16);
+      std::multiset<std::string> stamps;
+      for (std::string const& file : part.files) stamps.insert(stamp_of(file));
+      for (std::string const& stamp : stamps) fingerprint_ += stamp;
+      if (i > 0) {
+        append(std::move(part), parts_[i]);
+      } else {
+        joined_ = std::move(part);
+        axis_ = joining_axis(tensor.axis);
+      }
+    }
+    fingerprint_ += fmt::format("{} axis {} bfloat16 {}", address_of("", dataset_), axis_, tensor.as_bfloat16);
+  }
+
+  Shape const& shape() const override { return joined_.shape; }
+  void read(std::vector<Window> const& windows) const override { read_blocks(joined_.blocks, windows); }
+  std::vector<std::string> files() const override { return {joined_.files.begin(), joined_.files.end()}; }
+
+  std::string fingerprint() const override {
+    std::uint64_t samples = 0;
+    for (std::string const& file : joined_.files) samples += sample_of(file);
+    return fmt::format("{} samples {:016x}", fingerprint_, samples);
+  }
+
+  std::vector<std::vector<double>> latitudes(int axis) const override {
+    std::vector<std::vector<double>> lists;
+    for (std::string const& file : parts_) {
+      auto const own = latitudes_of(file, dataset_, axis);
+      if (axis != axis_ || lists.empty()) lists.emplace_back();
+      lists.back().insert(lists.back().end(), own.begin(), own.end());
+    }
+    return lists;
+  }
+
+ private:
+  int joining_axis(Index axis) const {
+    auto const rank = static_cast<Index>(joined_.shape.size());
+    if (axis == 0 && parts_.size() == 1) return 0;
+    if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
+    throw InputError(fmt::format("axis is {}, but {} has {} axes, with the shape {}", axis,
+                                 address_of(parts_[0], dataset_), rank, to_string(joined_.shape)));
+  }
+
+  void append(Dataset part, std::string const& file) {
+    Index const offset = joined_.shape[axis_];
+    Shape others = part.shape;
+    if (others.size() == joined_.shape.size()) others[axis_] = offset;
+    if (others != joined_.shape) {
+      throw InputError(
+          fmt::format("{} has the shape {}, but the parts before it make {}: they may differ on axis {} only",
+                      address_of(file, dataset_), to_string(part.shape), to_string(joined_.shape), axis_));
+    }
+    joined_.shape[axis_] = checked_sum(offset, part.shape[axis_]);
+    volume(joined_.shape);
+    joined_.files.merge(part.files);
+    for (Block& block : part.blocks) {
+      block.in_tensor[axis_].begin += offset;
+      block.in_tensor[axis_].end += offset;
+      joined_.blocks.push_back(std::move(block));
+    }
+  }
+
+  std::vector<std::string> parts_;
+  std::string dataset_;
+  int axis_ = 0;
+  Dataset joined_;
+  std::string fingerprint_;
+};
+
+}  // namespace
+
+std::unique_ptr<Origin> open_origin(StoredTensor const& tensor) { return std::make_unique<StoredOrigin>(tensor); }
+
+}  // namespace shardops::io

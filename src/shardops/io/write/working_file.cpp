@@ -1,0 +1,163 @@
+#include "shardops/io/write/working_file.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "shardops/io/hdf5/dataset.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/write/journal.hpp"
+
+namespace shardops::io {
+namespace {
+
+/// Whether the step's tensors can be read, and so none of its part files is lost.
+bool is_whole(std::string const& path, hid_t file, std::string const& step) {
+  try {
+    for (std::string const& tensor : members_of(Handle(H5Gopen2(file, step.c_str(), H5P_DEFAULT)))) {
+      describe_dataset(path, std::string(step).append("/").append(tensor));
+    }
+    return true;
+  } catch (std::runtime_error const&) {
+    return false;
+  }
+}
+
+/// None for a file that is missing, damaged or not an output: its steps are then done again.
+std::vector<std::string> whole_steps_in(std::string const& path, bool per_rank) {
+  std::vector<std::string> names;
+  try {
+    Handle const file = open_input(path);
+    for (SavedStep const& step : steps_in(file)) {
+      if (step.per_rank == per_rank && is_whole(path, file, step.record.name)) names.push_back(step.record.name);
+    }
+  } catch (NewerFormatError const&) {
+    throw;
+  } catch (std::runtime_error const&) {
+    names.clear();
+  }
+  return names;
+}
+
+}  // namespace
+
+WorkingFile::WorkingFile(OutputNames const& names, bool per_rank, Provenance provenance, int ranks)
+    : names_(names), per_rank_(per_rank), provenance_(std::move(provenance)), ranks_(ranks), claim_(names) {
+  undo_change(names_);
+  claim_.sweep();
+}
+
+WorkingFile::~WorkingFile() {
+  if (!file_ || !file_->is_at(names_.working)) return;
+  drop_step();
+  if (steps_ > 0) return;
+  unlink(names_.working.c_str());
+  unlink(names_.journal.c_str());
+}
+
+std::map<std::string, std::string> WorkingFile::find_earlier_steps() const {
+  std::map<std::string, std::string> files;
+  // The working file is the newer of the two.
+  for (std::string const& path : {names_.output, names_.working}) {
+    for (std::string const& name : whole_steps_in(path, per_rank_)) files[name] = path;
+  }
+  return files;
+}
+
+void WorkingFile::keep(std::vector<std::string> const& steps) {
+  if (steps.empty()) return;
+  auto const earlier = find_earlier_steps();
+  std::map<std::string, std::string> kept;
+  for (std::string const& name : steps) {
+    if (earlier.count(name) == 0) throw RunError("the finished step " + name + " is no longer there");
+    kept[name] = earlier.at(name);
+  }
+  bool const are_in_place =
+      std::all_of(kept.begin(), kept.end(), [&](auto const& step) { return step.second == names_.working; }) &&
+      members_of(open_input(names_.working)).size() == kept.size();
+  if (!are_in_place) return start_with(kept);
+  file_.emplace(names_.working, DiskFile::Mode::existing);
+  steps_ = kept.size();
+  begin_change(names_);
+  edit_file(names_.working, static_cast<Index>(provenance_.deck.size()),
+            [&](hid_t file) { write_provenance(file, provenance_, ranks_); });
+  commit_change(names_);
+}
+
+/// Replaces the working file, at one stroke, by one that has these steps of these files.
+void WorkingFile::start_with(std::map<std::string, std::string> const& steps) {
+  create_file(names_.scratch);
+  edit_file(names_.scratch, static_cast<Index>(provenance_.deck.size()),
+            [&](hid_t file) { write_provenance(file, provenance_, ranks_); });
+  for (auto const& [name, path] : steps) copy_step(path, names_.scratch, name);
+  DiskFile(names_.scratch, DiskFile::Mode::existing).sync();
+  claim_.list_parts_of(names_.working);
+  rename_file(names_.scratch, names_.working);
+  file_.emplace(names_.working, DiskFile::Mode::existing);
+  steps_ = steps.size();
+  claim_.sweep();
+}
+
+/// The lock does not guard against people, nor against other jobs on a file system without locks.
+void WorkingFile::require_own_file() const {
+  if (!file_ || !file_->is_at(names_.working)) {
+    throw RunError(names_.working + " was removed or replaced, perhaps by another job with the same output");
+  }
+}
+
+std::string WorkingFile::begin_step(std::vector<OutputTensor> const& tensors) {
+  if (!file_) start_with({});
+  require_own_file();
+  undo_change(names_);
+  begin_change(names_);
+  if (per_rank_) {
+    std::string prefix = names_.new_part_prefix();
+    claim_.list_parts(prefix);
+    return prefix;
+  }
+  Index bytes = 0;
+  for (OutputTensor const& tensor : tensors) bytes += volume(tensor.shape) * size_of(tensor.element);
+  edit_file(names_.working, bytes, [&](hid_t file) {
+    Handle const group = create_group(file, unfinished_step);
+    for (OutputTensor const& tensor : tensors)
+      create_dataset(group, tensor.name, make_type(tensor.element), tensor.shape);
+  });
+  return {};
+}
+
+void WorkingFile::finish_step(SavedStep const& step, std::vector<OutputTensor> const& tensors) {
+  require_own_file();
+  edit_file(names_.working, static_cast<Index>(step.record.seconds.size() * sizeof(double)), [&](hid_t file) {
+    char const* const name = step.record.name.c_str();
+    if (per_rank_) {
+      Handle const group = create_group(file, name);
+      for (OutputTensor const& tensor : tensors) create_virtual_dataset(group, step, tensor, ranks_);
+    } else {
+      checked(H5Lmove(file, unfinished_step, file, name, H5P_DEFAULT, H5P_DEFAULT));
+    }
+    write_attributes(Handle(H5Gopen2(file, name, H5P_DEFAULT)), step);
+  });
+  commit_change(names_);
+  ++steps_;
+}
+
+void WorkingFile::drop_step() noexcept {
+  try {
+    require_own_file();
+    undo_change(names_);
+    claim_.sweep();
+  } catch (std::exception const&) {
+    // The error that made the step fail is the one to report.
+  }
+}
+
+bool WorkingFile::publish() {
+  if (steps_ == 0) return false;
+  require_own_file();
+  undo_change(names_);
+  claim_.list_parts_of(names_.output);
+  rename_file(names_.working, names_.output);
+  return true;
+}
+
+}  // namespace shardops::io
