@@ -1,8 +1,8 @@
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 
 #include <cmath>
 
-#include "shardops/exec/team_gemm.hpp"
+#include "shardops/exec/gemm/team_gemm.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {

@@ -1,4 +1,4 @@
-#include "shardops/exec/panels.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 
 #include "support/testing.hpp"
 

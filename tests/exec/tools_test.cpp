@@ -5,8 +5,8 @@
 #include <thread>
 #include <vector>
 
+#include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/host_gemm.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {

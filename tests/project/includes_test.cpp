@@ -45,7 +45,7 @@ bool allowed(fs::path const& file, std::string const& header) {
 }
 
 TEST(Includes, TheRuleTellsRightFromWrong) {
-  EXPECT_TRUE(allowed("shardops/ops/knn/knn.cpp", "shardops/exec/gemm.hpp"));
+  EXPECT_TRUE(allowed("shardops/ops/knn/knn.cpp", "shardops/exec/gemm/gemm.hpp"));
   EXPECT_FALSE(allowed("shardops/ops/knn/knn.cpp", "shardops/ops/siglip/options.hpp"));
   EXPECT_FALSE(allowed("shardops/core/shape.cpp", "shardops/io/read/source.hpp"));
   EXPECT_FALSE(allowed("shardops/run/job.cpp", "hdf5.h"));

@@ -11,8 +11,8 @@
 #include <fstream>
 #include <limits>
 
-#include "shardops/exec/blas.hpp"
 #include "shardops/exec/device.hpp"
+#include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/run/units.hpp"
 

@@ -1,4 +1,4 @@
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/team.hpp"
 #include "shardops/ops/conv3d/team.hpp"
 #include "shardops/ops/conv3d/winograd.hpp"

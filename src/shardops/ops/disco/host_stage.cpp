@@ -4,8 +4,8 @@
 #include <atomic>
 #include <utility>
 
-#include "shardops/exec/host_gemm.hpp"
-#include "shardops/exec/panels.hpp"
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/ops/disco/host_tables.hpp"
 
 namespace shardops::disco {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "shardops/exec/panels.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 
 namespace shardops::disco {
 namespace {

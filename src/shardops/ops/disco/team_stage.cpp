@@ -1,7 +1,7 @@
 #include "shardops/ops/disco/team_stage.hpp"
 
 #include "shardops/exec/copy.hpp"
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/ops/disco/team_copies.hpp"
 #include "shardops/ops/disco/team_kernels.hpp"
 #include "shardops/ops/disco/team_taps.hpp"

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <limits>
 
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/host_gemm.hpp"
-#include "shardops/exec/panels.hpp"
 #include "shardops/ops/knn/geometry.hpp"
 #include "shardops/ops/knn/host_pool.hpp"
 #include "shardops/ops/knn/host_rescore.hpp"

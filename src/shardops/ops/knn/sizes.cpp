@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "shardops/core/error.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/panels.hpp"
 #include "shardops/ops/knn/ballot.hpp"
 #include "shardops/ops/knn/candidate.hpp"
 #include "shardops/ops/knn/geometry.hpp"

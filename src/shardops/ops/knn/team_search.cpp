@@ -1,4 +1,4 @@
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/ops/knn/search.hpp"
 #include "shardops/ops/knn/team_pool.hpp"
 

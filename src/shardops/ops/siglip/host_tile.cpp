@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardops/exec/host_gemm.hpp"
-#include "shardops/exec/panels.hpp"
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/simd/siglip_gradient.hpp"
 
 namespace shardops::siglip {

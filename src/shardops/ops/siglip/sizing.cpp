@@ -1,7 +1,7 @@
 #include "shardops/ops/siglip/sizing.hpp"
 
+#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/panels.hpp"
 #include "shardops/ops/siglip/ring.hpp"
 #include "shardops/ops/siglip/tile_grid.hpp"
 

@@ -1,5 +1,5 @@
 #include "shardops/exec/copy.hpp"
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/siglip/pair_kernels.hpp"
 #include "shardops/ops/siglip/tile_grid.hpp"

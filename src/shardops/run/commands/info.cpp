@@ -2,7 +2,7 @@
 
 #include "shardops/comm/comm.hpp"
 #include "shardops/core/version.hpp"
-#include "shardops/exec/blas.hpp"
+#include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/run/commands.hpp"
 #include "shardops/run/runtime.hpp"

@@ -1,4 +1,4 @@
-#include "shardops/exec/blas.hpp"
+#include "shardops/exec/gemm/blas.hpp"
 
 #include <KokkosKernels_config.h>
 #include <dlfcn.h>

@@ -1,12 +1,12 @@
-#include "shardops/exec/panels.hpp"
+#include "shardops/exec/gemm/panels.hpp"
 
 #include <algorithm>
 #include <cstring>
 
 #include "shardops/core/heartbeat.hpp"
-#include "shardops/exec/blas.hpp"
+#include "shardops/exec/gemm/blas.hpp"
+#include "shardops/exec/gemm/kokkos_kernels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/kernels_gemm.hpp"
 #include "shardops/simd/target.hpp"
 
 namespace shardops {

@@ -1,10 +1,10 @@
-#include "shardops/exec/host_gemm.hpp"
+#include "shardops/exec/gemm/host_gemm.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "shardops/core/heartbeat.hpp"
-#include "shardops/exec/kernels_gemm.hpp"
+#include "shardops/exec/gemm/kokkos_kernels.hpp"
 
 namespace shardops {
 namespace {

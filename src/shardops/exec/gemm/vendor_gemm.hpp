@@ -4,7 +4,7 @@
 
 #include <KokkosKernels_config.h>
 
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/gpu_api.hpp"
 
 #if defined(KOKKOS_ENABLE_CUDA) && defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS)

@@ -1,10 +1,10 @@
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/exec/gemm/kokkos_kernels.hpp"
+#include "shardops/exec/gemm/team_gemm.hpp"
+#include "shardops/exec/gemm/vendor_gemm.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/host_gemm.hpp"
-#include "shardops/exec/kernels_gemm.hpp"
-#include "shardops/exec/team_gemm.hpp"
-#include "shardops/exec/vendor_gemm.hpp"
 
 namespace shardops {
 namespace {

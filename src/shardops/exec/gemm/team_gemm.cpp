@@ -1,4 +1,4 @@
-#include "shardops/exec/team_gemm.hpp"
+#include "shardops/exec/gemm/team_gemm.hpp"
 
 #include "shardops/exec/team.hpp"
 

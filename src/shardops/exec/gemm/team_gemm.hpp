@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardops/exec/gemm.hpp"
+#include "shardops/exec/gemm/gemm.hpp"
 
 namespace shardops {
 
