@@ -1,16 +1,21 @@
-# One library for each of the folders below. Those that do not link Kokkos never meet a GPU compiler.
+# A library of the sources in some folders. Those that do not link Kokkos never meet a GPU compiler. The vector
+# micro-kernels, *_simd.cpp, lie beside their callers but all go into shardops_simd.
 function(shardops_library name)
   list(TRANSFORM ARGN REPLACE "(.+)" "shardops/\\1/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${patterns})
+  if(name STREQUAL shardops_simd)
+    list(FILTER sources INCLUDE REGEX "_simd\\.cpp$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "_simd\\.cpp$")
+  endif()
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD_MODE GROUP)
-  # With CMAKE_UNITY_BUILD each folder is one unit, as a GPU compiler spends most of its time on Kokkos's headers.
+  # With CMAKE_UNITY_BUILD each layer or operator is one unit, as a GPU compiler spends most of its time on Kokkos's
+  # headers. The adapters stay apart: they are written alike, down to their names.
+  list(FILTER sources EXCLUDE REGEX "/adapters/")
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    if(NOT group STREQUAL adapters) # they are written alike, down to their names
-      set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
-    endif()
+    string(REGEX REPLACE "^shardops/(ops/|run/)?([a-z0-9]+)/.*" "\\2" group ${source})
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>)
   target_link_libraries(${name} PRIVATE fmt::fmt)
@@ -25,12 +30,12 @@ target_link_libraries(shardops_core PUBLIC MPI::MPI_CXX)
 configure_file(shardops/core/version.hpp.in generated/shardops/core/version.hpp)
 target_include_directories(shardops_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/generated>)
 
-shardops_library(shardops_simd simd)
+shardops_library(shardops_simd exec ops nn)
 target_link_libraries(shardops_simd PUBLIC shardops_core PRIVATE hwy::hwy)
 set_target_properties(shardops_simd PROPERTIES UNITY_BUILD OFF) # each file includes itself, once for each target
-target_compile_options(shardops_simd PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/shardops/simd/highway_targets.hpp)
+target_compile_options(shardops_simd PRIVATE -include ${CMAKE_CURRENT_SOURCE_DIR}/shardops/exec/highway_targets.hpp)
 
-shardops_library(shardops exec comm ops)
+shardops_library(shardops exec comm ops nn)
 target_link_libraries(shardops PUBLIC shardops_core Kokkos::kokkos
                       PRIVATE shardops_simd Kokkos::kokkoskernels ${CMAKE_DL_LIBS})
 # Tests replace this object with their own.

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "conv3d/plain.hpp"
-#include "shardops/ops/conv3d/schedule.hpp"
+#include "shardops/ops/conv3d/plan/schedule.hpp"
 
 namespace shardops::test {
 namespace {

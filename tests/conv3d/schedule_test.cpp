@@ -1,4 +1,4 @@
-#include "shardops/ops/conv3d/schedule.hpp"
+#include "shardops/ops/conv3d/plan/schedule.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "disco/layer.hpp"
-#include "shardops/ops/disco/built_psi.hpp"
-#include "shardops/ops/disco/grid.hpp"
-#include "shardops/ops/disco/model.hpp"
+#include "shardops/ops/disco/plan/built_psi.hpp"
+#include "shardops/ops/disco/plan/grid.hpp"
+#include "shardops/ops/disco/plan/model.hpp"
 
 namespace shardops::disco {
 namespace {

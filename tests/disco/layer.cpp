@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "shardops/ops/disco/built_psi.hpp"
+#include "shardops/ops/disco/plan/built_psi.hpp"
 
 namespace shardops::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardops/ops/disco/disco_conv.hpp"
-#include "shardops/ops/disco/problem.hpp"
+#include "shardops/ops/disco/plan/problem.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <set>
 
-#include "shardops/ops/disco/model.hpp"
+#include "shardops/ops/disco/plan/model.hpp"
 
 namespace shardops::test {
 namespace {

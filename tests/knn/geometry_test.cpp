@@ -1,4 +1,4 @@
-#include "shardops/ops/knn/geometry.hpp"
+#include "shardops/ops/knn/plan/geometry.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "knn/problem.hpp"
-#include "shardops/ops/knn/sizes.hpp"
+#include "shardops/ops/knn/plan/sizes.hpp"
 
 namespace shardops::test {
 namespace {

@@ -16,19 +16,18 @@ namespace fs = std::filesystem;
 std::map<std::string, std::set<std::string>> const below{{"core", {}},
                                                          {"deck", {"core"}},
                                                          {"io", {"core"}},
-                                                         {"simd", {"core"}},
-                                                         {"exec", {"core", "simd"}},
+                                                         {"exec", {"core"}},
                                                          {"comm", {"core", "exec"}},
-                                                         {"ops", {"core", "simd", "exec", "comm"}},
-                                                         {"run", {"core", "deck", "io", "simd", "exec", "comm", "ops"}},
-                                                         {"shardops.hpp", {"core", "exec", "comm", "ops"}}};
+                                                         {"ops", {"core", "exec", "comm"}},
+                                                         {"nn", {"core", "exec", "comm", "ops"}},
+                                                         {"run", {"core", "deck", "io", "exec", "comm", "ops", "nn"}},
+                                                         {"shardops.hpp", {"core", "exec", "comm", "ops", "nn"}}};
 
 /// By the start of a library's header, the folders that may include it.
-std::map<std::string, std::set<std::string>> const users{{"hdf5", {"io"}},      {"H5", {"io"}},
-                                                         {"nccl", {"comm"}},    {"rccl", {"comm"}},
-                                                         {"hwy/", {"simd"}},    {"toml++", {"deck"}},
-                                                         {"Kokkos", {"exec"}},  {"cublas", {"exec"}},
-                                                         {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}}};
+std::map<std::string, std::set<std::string>> const users{
+    {"hdf5", {"io"}},     {"H5", {"io"}},        {"nccl", {"comm"}},
+    {"rccl", {"comm"}},   {"toml++", {"deck"}},  {"Kokkos", {"exec"}},
+    {"cublas", {"exec"}}, {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}}};
 
 std::string part(fs::path const& path, int index) { return std::next(path.begin(), index)->string(); }
 
@@ -38,6 +37,7 @@ bool allowed(fs::path const& file, std::string const& header) {
     if (part(header, 1) != layer) return below.at(layer).count(part(header, 1)) > 0;
     return layer != "ops" || part(header, 2) == part(file, 2);
   }
+  if (header.rfind("hwy/", 0) == 0) return file.filename().string().find("_simd.cpp") != std::string::npos;
   for (auto const& [start, folders] : users) {
     if (header.rfind(start, 0) == 0) return folders.count(layer) > 0;
   }
@@ -49,6 +49,7 @@ TEST(Includes, TheRuleTellsRightFromWrong) {
   EXPECT_FALSE(allowed("shardops/ops/knn/knn.cpp", "shardops/ops/siglip/options.hpp"));
   EXPECT_FALSE(allowed("shardops/core/shape.cpp", "shardops/io/read/source.hpp"));
   EXPECT_FALSE(allowed("shardops/run/job.cpp", "hdf5.h"));
+  EXPECT_FALSE(allowed("shardops/ops/knn/host/search.cpp", "hwy/highway.h"));
 }
 
 TEST(Includes, GoOneWay) {

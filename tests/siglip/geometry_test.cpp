@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "shardops/ops/siglip/ring.hpp"
-#include "shardops/ops/siglip/sizing.hpp"
-#include "shardops/ops/siglip/tile_grid.hpp"
+#include "shardops/ops/siglip/plan/ring.hpp"
+#include "shardops/ops/siglip/plan/sizing.hpp"
+#include "shardops/ops/siglip/plan/tile_grid.hpp"
 
 namespace shardops::siglip {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "shardops/ops/siglip/sizing.hpp"
+#include "shardops/ops/siglip/plan/sizing.hpp"
 #include "siglip/problem.hpp"
 
 namespace shardops::test {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/tiled/shelves.hpp"
+#include "shardops/ops/tiled/plan/shelves.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {

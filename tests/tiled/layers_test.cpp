@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "shardops/nn/network.hpp"
 #include "shardops/run/job.hpp"
-#include "shardops/run/layers/network.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {

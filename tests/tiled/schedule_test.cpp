@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "shardops/ops/tiled/shelves.hpp"
+#include "shardops/ops/tiled/plan/shelves.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {

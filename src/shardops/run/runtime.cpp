@@ -4,8 +4,8 @@
 
 #include "shardops/exec/compat.hpp"
 #include "shardops/exec/device.hpp"
+#include "shardops/exec/target_simd.hpp"
 #include "shardops/run/machine.hpp"
-#include "shardops/simd/target.hpp"
 
 namespace shardops::run {
 

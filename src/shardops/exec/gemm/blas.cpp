@@ -7,7 +7,7 @@
 
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/space.hpp"
-#include "shardops/simd/target.hpp"
+#include "shardops/exec/target_simd.hpp"
 
 namespace shardops {
 namespace {

@@ -7,7 +7,7 @@
 #include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/gemm/kokkos_kernels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/simd/target.hpp"
+#include "shardops/exec/target_simd.hpp"
 
 namespace shardops {
 namespace {

@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "shardops/exec/require.hpp"
+#include "shardops/ops/conv3d/dist/halo_exchange.hpp"
+#include "shardops/ops/conv3d/dist/partial_sums.hpp"
 #include "shardops/ops/conv3d/engine.hpp"
-#include "shardops/ops/conv3d/halo_exchange.hpp"
-#include "shardops/ops/conv3d/partial_sums.hpp"
 
 namespace shardops {
 namespace conv3d {

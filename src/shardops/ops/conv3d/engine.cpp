@@ -1,7 +1,7 @@
 #include "shardops/ops/conv3d/engine.hpp"
 
 #include "shardops/exec/copy.hpp"
-#include "shardops/ops/conv3d/team.hpp"
+#include "shardops/ops/conv3d/device/team.hpp"
 
 namespace shardops::conv3d {
 

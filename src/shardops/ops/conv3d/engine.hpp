@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "shardops/exec/space.hpp"
-#include "shardops/ops/conv3d/method.hpp"
+#include "shardops/ops/conv3d/plan/method.hpp"
 
 namespace shardops::conv3d {
 

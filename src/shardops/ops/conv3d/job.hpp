@@ -3,7 +3,7 @@
 // The operands of one rank's convolution, as host and team kernels both see them.
 
 #include "shardops/core/element.hpp"
-#include "shardops/ops/conv3d/geometry.hpp"
+#include "shardops/ops/conv3d/plan/geometry.hpp"
 
 namespace shardops::conv3d {
 

@@ -7,11 +7,11 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/disco/built_psi.hpp"
-#include "shardops/ops/disco/halo.hpp"
-#include "shardops/ops/disco/host_stage.hpp"
-#include "shardops/ops/disco/model.hpp"
-#include "shardops/ops/disco/team_stage.hpp"
+#include "shardops/ops/disco/device/stage.hpp"
+#include "shardops/ops/disco/dist/halo.hpp"
+#include "shardops/ops/disco/host/stage.hpp"
+#include "shardops/ops/disco/plan/built_psi.hpp"
+#include "shardops/ops/disco/plan/model.hpp"
 
 namespace shardops {
 namespace disco {

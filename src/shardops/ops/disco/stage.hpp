@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "shardops/ops/disco/psi.hpp"
-#include "shardops/ops/disco/schedule.hpp"
+#include "shardops/ops/disco/plan/psi.hpp"
+#include "shardops/ops/disco/plan/schedule.hpp"
 
 namespace shardops::disco {
 

@@ -6,7 +6,7 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/team_reduce.hpp"
-#include "shardops/ops/knn/geometry.hpp"
+#include "shardops/ops/knn/plan/geometry.hpp"
 #include "shardops/ops/knn/train_set.hpp"
 
 namespace shardops::knn {

@@ -7,7 +7,7 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
 #include "shardops/exec/rows.hpp"
-#include "shardops/ops/knn/merge.hpp"
+#include "shardops/ops/knn/dist/merge.hpp"
 #include "shardops/ops/knn/search.hpp"
 #include "shardops/ops/knn/train_set.hpp"
 #include "shardops/ops/knn/vote.hpp"

@@ -5,8 +5,8 @@
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/buffer.hpp"
 #include "shardops/exec/space.hpp"
+#include "shardops/ops/knn/plan/sizes.hpp"
 #include "shardops/ops/knn/shard.hpp"
-#include "shardops/ops/knn/sizes.hpp"
 
 namespace shardops::knn {
 

@@ -8,7 +8,7 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/rows.hpp"
 #include "shardops/exec/team_reduce.hpp"
-#include "shardops/ops/knn/geometry.hpp"
+#include "shardops/ops/knn/plan/geometry.hpp"
 
 namespace shardops::knn {
 

@@ -2,8 +2,8 @@
 
 #include "shardops/exec/buffer.hpp"
 #include "shardops/exec/space.hpp"
+#include "shardops/ops/knn/plan/sizes.hpp"
 #include "shardops/ops/knn/shard.hpp"
-#include "shardops/ops/knn/sizes.hpp"
 
 namespace shardops::knn {
 

@@ -6,8 +6,8 @@
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/team_reduce.hpp"
 #include "shardops/ops/knn/candidate.hpp"
-#include "shardops/ops/knn/geometry.hpp"
-#include "shardops/ops/knn/team_sort.hpp"
+#include "shardops/ops/knn/device/sort.hpp"
+#include "shardops/ops/knn/plan/geometry.hpp"
 
 namespace shardops::knn {
 

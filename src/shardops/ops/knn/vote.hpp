@@ -5,7 +5,7 @@
 #include "shardops/exec/buffer.hpp"
 #include "shardops/exec/space.hpp"
 #include "shardops/ops/knn/ballot.hpp"
-#include "shardops/ops/knn/sizes.hpp"
+#include "shardops/ops/knn/plan/sizes.hpp"
 
 namespace shardops::knn {
 

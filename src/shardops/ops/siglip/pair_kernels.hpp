@@ -5,7 +5,7 @@
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/space.hpp"
 #include "shardops/ops/siglip/pairs.hpp"
-#include "shardops/ops/siglip/sizing.hpp"
+#include "shardops/ops/siglip/plan/sizing.hpp"
 
 namespace shardops::siglip {
 

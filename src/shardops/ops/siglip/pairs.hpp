@@ -7,7 +7,7 @@
 
 #include "shardops/core/element.hpp"
 #include "shardops/core/matrix.hpp"
-#include "shardops/simd/siglip_terms.hpp"
+#include "shardops/ops/siglip/host/terms_simd.hpp"
 
 namespace shardops::siglip {
 

@@ -8,8 +8,8 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
 #include "shardops/exec/rows.hpp"
+#include "shardops/ops/siglip/dist/schedule.hpp"
 #include "shardops/ops/siglip/pair_kernels.hpp"
-#include "shardops/ops/siglip/schedule.hpp"
 
 namespace shardops {
 namespace {

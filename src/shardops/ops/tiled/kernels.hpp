@@ -3,8 +3,8 @@
 // What the kernels of tiled decoding work on, and their two forms.
 
 #include "shardops/exec/space.hpp"
-#include "shardops/ops/tiled/tiling.hpp"
-#include "shardops/simd/tiled_tables.hpp"
+#include "shardops/ops/tiled/plan/tiling.hpp"
+#include "shardops/ops/tiled/sample_tables.hpp"
 
 namespace shardops::tiled {
 

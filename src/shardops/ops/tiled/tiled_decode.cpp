@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/tiled/stitcher.hpp"
+#include "shardops/ops/tiled/dist/stitcher.hpp"
 #include "shardops/ops/tiled/trilinear.hpp"
 
 namespace shardops {

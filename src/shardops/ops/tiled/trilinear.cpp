@@ -4,7 +4,7 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/tiled/kernels.hpp"
-#include "shardops/ops/tiled/tables.hpp"
+#include "shardops/ops/tiled/plan/tables.hpp"
 
 namespace shardops::tiled {
 namespace {

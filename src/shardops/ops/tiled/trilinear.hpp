@@ -5,8 +5,8 @@
 #include "shardops/core/cost.hpp"
 #include "shardops/exec/buffer.hpp"
 #include "shardops/exec/space.hpp"
-#include "shardops/ops/tiled/tiling.hpp"
-#include "shardops/simd/tiled_rows.hpp"
+#include "shardops/ops/tiled/host/rows_simd.hpp"
+#include "shardops/ops/tiled/plan/tiling.hpp"
 
 namespace shardops::tiled {
 

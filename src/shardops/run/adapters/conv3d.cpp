@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/conv3d/schedule.hpp"
+#include "shardops/ops/conv3d/plan/schedule.hpp"
 #include "shardops/run/adapters/conv3d_keys.hpp"
 
 namespace shardops::run {

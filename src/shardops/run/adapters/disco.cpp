@@ -4,7 +4,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/ops/disco/disco_conv.hpp"
-#include "shardops/ops/disco/model.hpp"
+#include "shardops/ops/disco/plan/model.hpp"
 #include "shardops/run/adapter.hpp"
 
 namespace shardops::run {

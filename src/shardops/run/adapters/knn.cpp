@@ -7,7 +7,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/exec/copy.hpp"
-#include "shardops/ops/knn/sizes.hpp"
+#include "shardops/ops/knn/plan/sizes.hpp"
 #include "shardops/run/adapter.hpp"
 
 namespace shardops::run {

@@ -4,8 +4,8 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/exec/copy.hpp"
+#include "shardops/ops/siglip/plan/sizing.hpp"
 #include "shardops/ops/siglip/siglip_loss.hpp"
-#include "shardops/ops/siglip/sizing.hpp"
 #include "shardops/run/adapter.hpp"
 
 namespace shardops::run {

@@ -5,11 +5,11 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/tiled/stitcher.hpp"
+#include "shardops/ops/tiled/dist/stitcher.hpp"
 #include "shardops/ops/tiled/trilinear.hpp"
 #include "shardops/run/adapter.hpp"
-#include "shardops/run/layers/decoder.hpp"
-#include "shardops/run/layers/keys.hpp"
+#include "shardops/run/adapters/layer_decoder.hpp"
+#include "shardops/run/adapters/layer_keys.hpp"
 
 namespace shardops::run {
 namespace {

@@ -4,9 +4,9 @@
 #include "shardops/core/version.hpp"
 #include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/host.hpp"
+#include "shardops/exec/target_simd.hpp"
 #include "shardops/run/commands.hpp"
 #include "shardops/run/runtime.hpp"
-#include "shardops/simd/target.hpp"
 
 namespace shardops::run {
 namespace {

@@ -1,0 +1,198 @@
+#include "shardops/ops/conv3d/host/copy_simd.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardops/ops/conv3d/host/copy_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace shardops::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class R>
+constexpr Index lanes = hn::MaxLanes(hn::ScalableTag<R>());
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_wide(D d, T const* from) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    auto const bits = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits);
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
+/// A row ends with a vector that overlaps the one before it, and a short row takes narrower vectors.
+template <Index Lanes, class T, class R>
+HWY_INLINE void read_adjacent(T const* from, R* to, Index count) {
+  if constexpr (Lanes < 4) {
+    for (Index i = 0; i < count; ++i) to[i] = from[i];
+  } else {
+    if (count < Lanes) return read_adjacent<Lanes / 2>(from, to, count);
+    hn::CappedTag<R, Lanes> const d;
+    for (Index i = 0; i + Lanes < count; i += Lanes) hn::StoreU(load_wide(d, from + i), d, to + i);
+    hn::StoreU(load_wide(d, from + count - Lanes), d, to + count - Lanes);
+  }
+}
+
+template <Index Lanes, class T, class R>
+HWY_INLINE void read_alternate(T const* from, R* to, Index count) {
+  if constexpr (Lanes < 4) {
+    for (Index i = 0; i < count; ++i) to[i] = from[2 * i];
+  } else {
+    if (count <= Lanes) return read_alternate<Lanes / 2>(from, to, count);
+    hn::CappedTag<R, Lanes> const d;
+    for (Index i = 0; i + Lanes < count; i += Lanes) {
+      hn::StoreU(ConcatEven(d, load_wide(d, from + 2 * i + Lanes), load_wide(d, from + 2 * i)), d, to + i);
+    }
+    // The element after the last may not exist, so the last vector starts one early.
+    T const* const last = from + 2 * (count - Lanes) - 1;
+    hn::StoreU(ConcatOdd(d, load_wide(d, last + Lanes), load_wide(d, last)), d, to + count - Lanes);
+  }
+}
+
+/// The pieces of a channel are too short for the processor to see them coming, so a later channel's is asked for.
+constexpr Index channels_ahead = 2;
+
+enum class Step { none, adjacent, alternate, other };
+
+template <Step Kind, class T, class R>
+void read_rows(Brick<T, R> const brick) {
+  Index const count = brick.sides[3];
+  for (Index c = 0; c < brick.sides[0]; ++c) {
+    [[maybe_unused]] Index const ahead =
+        c + channels_ahead < brick.sides[0] ? channels_ahead * brick.from_strides[0] : 0;
+    for (Index t = 0; t < brick.sides[1]; ++t) {
+      T const* const plane = brick.from + c * brick.from_strides[0] + t * brick.from_strides[1];
+      R* const copy = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1];
+      for (Index h = 0; h < brick.sides[2]; ++h) {
+        T const* const from = plane + h * brick.from_strides[2];
+        R* const to = copy + h * brick.to_strides[2];
+        if constexpr (Kind == Step::adjacent) {
+          for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + ahead + i);
+          read_adjacent<lanes<R>>(from, to, count);
+        } else if constexpr (Kind == Step::alternate) {
+          read_alternate<lanes<R>>(from, to, count);
+        } else if constexpr (Kind == Step::none) {
+          std::fill_n(to, count, static_cast<R>(*from));
+        } else {
+          for (Index i = 0; i < count; ++i) to[i] = from[i * brick.from_strides[3]];
+        }
+      }
+    }
+  }
+}
+
+template <class T>
+void read(Brick<T, Real<T>> const& brick) {
+  Index const step = brick.from_strides[3];
+  if (step == 1 || brick.sides[3] == 1) return read_rows<Step::adjacent>(brick);
+  if (step == 2) return read_rows<Step::alternate>(brick);
+  if (step == 0) return read_rows<Step::none>(brick);
+  read_rows<Step::other>(brick);
+}
+
+template <Index Lanes, class R>
+bool write_rows(Brick<R, R> const brick, R const* bias) {
+  Index const count = brick.sides[3];
+  if constexpr (Lanes > 1) {
+    if (count < Lanes) return write_rows<(Lanes > 4 ? Lanes / 2 : 1)>(brick, bias);
+  }
+  hn::CappedTag<R, Lanes> const d;
+  auto probe = hn::Zero(d);  // stays 0 as long as it meets only finite values
+  for (Index c = 0; c < brick.sides[0]; ++c) {
+    auto const offset = hn::Set(d, bias[c]);
+    Index const ahead = c + channels_ahead < brick.sides[0] ? channels_ahead * brick.to_strides[0] : 0;
+    for (Index t = 0; t < brick.sides[1]; ++t) {
+      for (Index h = 0; h < brick.sides[2]; ++h) {
+        R const* const from =
+            brick.from + c * brick.from_strides[0] + t * brick.from_strides[1] + h * brick.from_strides[2];
+        R* const to = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1] + h * brick.to_strides[2];
+        for (Index first = 0; first < count; first += Lanes) {
+          Index const i = lesser(first, count - Lanes);
+          __builtin_prefetch(to + ahead + i, 1);
+          auto const value = hn::LoadU(d, from + i);
+          probe = hn::Or(probe, hn::Mul(value, hn::Zero(d)));
+          hn::StoreU(hn::Add(value, offset), d, to + i);
+        }
+      }
+    }
+  }
+  return hn::AllTrue(d, hn::Eq(probe, hn::Zero(d)));
+}
+
+template <class R>
+bool write(Brick<R, R> const& brick, R const* bias) {
+  return write_rows<lanes<R>>(brick, bias);
+}
+
+/// Transposes a square of vectors: each round of taking even and odd lanes moves one bit of the index.
+template <class R>
+HWY_INLINE void transpose(R const* from, Index from_pitch, R* to, Index to_pitch) {
+  constexpr int side = lanes<R>;
+  hn::ScalableTag<R> const d;
+  hn::Vec<decltype(d)> rows[side];
+  HWY_UNROLL(16)
+  for (int i = 0; i < side; ++i) rows[i] = hn::Load(d, from + i * from_pitch);
+  if constexpr (side > 1) {
+    constexpr int rounds = hwy::CeilLog2(side);
+    HWY_UNROLL(4)
+    for (int round = 0; round < rounds; ++round) {
+      hn::Vec<decltype(d)> mixed[side];
+      HWY_UNROLL(8)
+      for (int i = 0; i < side / 2; ++i) {
+        mixed[i] = ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
+        mixed[i + side / 2] = ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
+      }
+      HWY_UNROLL(16)
+      for (int i = 0; i < side; ++i) rows[i] = mixed[i];
+    }
+  }
+  HWY_UNROLL(16)
+  for (int i = 0; i < side; ++i) hn::Store(rows[i], d, to + i * to_pitch);
+}
+
+template <class R>
+void interleave(R const* planes, Index pitch, Index count, R* vectors) {
+  for (Index i = 0; i < count; i += lanes<R>) transpose(planes + i, pitch, vectors + i * lanes<R>, lanes<R>);
+}
+
+template <class R>
+void separate(R const* vectors, Index count, R* planes, Index pitch) {
+  for (Index i = 0; i < count; i += lanes<R>) transpose(vectors + i * lanes<R>, lanes<R>, planes + i, pitch);
+}
+
+template <class T>
+constexpr CopyKernels<T> kernels{read<T>, write<Real<T>>, interleave<Real<T>>, separate<Real<T>>};
+
+}  // namespace
+
+std::tuple<CopyKernels<float>, CopyKernels<double>, CopyKernels<bfloat16>> all_copy_kernels() {
+  return {kernels<float>, kernels<double>, kernels<bfloat16>};
+}
+
+}  // namespace shardops::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardops::simd {
+
+HWY_EXPORT(all_copy_kernels);
+
+template <class T>
+CopyKernels<T> copy_kernels() {
+  return std::get<CopyKernels<T>>(HWY_DYNAMIC_DISPATCH(all_copy_kernels)());
+}
+
+template CopyKernels<float> copy_kernels();
+template CopyKernels<double> copy_kernels();
+template CopyKernels<bfloat16> copy_kernels();
+
+}  // namespace shardops::simd
+#endif

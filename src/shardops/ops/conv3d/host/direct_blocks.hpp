@@ -1,0 +1,65 @@
+#pragma once
+
+// How the host's direct convolution is cut into tasks, and how a task lays out its scratch memory.
+
+#include "shardops/ops/conv3d/host/blocks.hpp"
+
+namespace shardops::conv3d {
+
+struct DirectBlocks {
+  /// The most positions and output channels of a task.
+  Extent extent{1, 1, 1, 1};
+  Index outputs = 1;
+  /// The input channels that are copied at a time.
+  Index inputs = 1;
+  /// The copies that each axis needs: see Strips.
+  std::array<Index, 3> strips{};
+  Index worker_bytes = 0;
+  /// An estimate for the whole convolution.
+  double cycles = 0;
+};
+
+/// The blocks that should be fastest for outputs of `extent`.
+DirectBlocks choose_direct_blocks(Geometry const& geometry, Extent const& extent, Host const& host);
+
+/// With short sums, writing y takes long enough to be worth fetching it beforehand.
+bool fetches_y(Geometry const& geometry);
+
+/// An axis of a block, copied so that consecutive outputs read consecutive values. Strip i has every stride-th sample
+/// from tap i on. Taps whose samples fall on the same strip share it, each starting `shift` further along.
+struct Strips {
+  Strips(Axis const& axis, Index strips, Index outputs)
+      : count(strips),
+        shift(strips < axis.kernel ? strips * axis.dilation / axis.stride : 0),
+        length(outputs + (axis.kernel - 1) / count * shift) {}
+
+  Index count;
+  Index shift;
+  Index length;
+};
+
+/// Where a task keeps its samples, as [channel][strips of T, H, W][frame][row][column], and its sums. Those have the
+/// same rows, so that one run of vectors covers a frame or more; what falls between two rows is dropped.
+struct BlockLayout {
+  BlockLayout(Geometry const& geometry, std::array<Index, 3> const& strips, Extent const& extent, Index lanes);
+
+  /// For each of `channels` and each tap, where the first output's sample is.
+  void list_offsets(Geometry const& geometry, Index channels, Index* offsets) const;
+
+  Strips t;
+  Strips h;
+  Strips w;
+  Index frame;
+  Index strip;
+  Index channel_size;
+  Index channel_pitch;
+  /// Whether the kernel is a RowStencil, whose runs are frames, and whose sums have rows of whole vectors.
+  bool by_rows;
+  Index sums_row;
+  Index runs = 0;
+  Index vectors = 0;
+  Index sums_frame = 0;
+  Index sums_pitch = 0;
+};
+
+}  // namespace shardops::conv3d

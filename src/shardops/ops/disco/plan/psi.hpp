@@ -1,0 +1,52 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <tuple>
+#include <vector>
+
+#include "shardops/exec/host.hpp"
+#include "shardops/ops/disco/plan/reach.hpp"
+
+namespace shardops::disco {
+
+/// An entry of psi, for one output row: filter k at input row h and longitude w of the finer grid, which is signed and
+/// lies in (-width / 2, width / 2].
+struct Tap {
+  int k;
+  int h;
+  int w;
+  double value;
+
+  friend bool operator<(Tap const& a, Tap const& b) { return std::tie(a.k, a.h, a.w) < std::tie(b.k, b.h, b.w); }
+};
+
+/// The part of psi that makes one rank's output rows.
+struct PsiRows {
+  Reach reach;
+  /// How many filters have a tap at a point that has any, on average.
+  double cover = 1;
+  /// The taps of an output row, sorted and distinct. Any thread may call it.
+  std::function<std::vector<Tap>(Index t)> taps;
+};
+
+/// `make(t)` for each of `rows`, on all threads.
+template <class Make>
+auto map_rows(Range rows, Make const& make) {
+  std::vector<decltype(make(Index{}))> results(rows.size());
+  std::mutex mutex;
+  std::exception_ptr error;
+  host_for("shardops::disco::plan", rows.size(), [&](Index row, int /*worker*/) {
+    try {
+      results[row] = make(rows.begin + row);
+    } catch (std::exception const&) {
+      std::lock_guard const lock(mutex);
+      error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
+  return results;
+}
+
+}  // namespace shardops::disco

@@ -1,0 +1,186 @@
+#include "shardops/ops/knn/host/search_simd.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardops/ops/knn/host/search_simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace shardops::simd::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Values of type T, in lanes that are at least as wide.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_widened(D d, T const* values) {
+  if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
+    return hn::LoadU(d, values);
+  } else if constexpr (std::is_same_v<hn::TFromD<D>, double>) {
+    return hn::PromoteTo(d, load_widened(hn::Rebind<float, D>(), values));
+  } else {
+    auto const halves = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &values->bits);
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<std::uint32_t, D>(), halves)));
+  }
+}
+
+/// For `Vectors` vectors of queries from `first`. It takes no branch on the data, as hits come at random.
+template <bool Scaled, int Vectors, class R>
+HWY_INLINE std::uint64_t scan_columns(KnnPatch<R> const& patch, Index first, typename KnnPatch<R>::RowSet* hits) {
+  hn::ScalableTag<R> const d;
+  hn::RebindToUnsigned<decltype(d)> const du;
+  auto const lanes = static_cast<Index>(Lanes(d));
+  hn::Vec<decltype(du)> rows[Vectors];
+  for (auto& set : rows) set = Zero(du);
+  auto bit = Set(du, 1);
+  for (Index i = 0; i < patch.rows; ++i, bit = Add(bit, bit)) {
+    auto const term = Set(d, patch.row_terms[i * patch.row_step]);
+    for (int v = 0; v < Vectors; ++v) {
+      Index const j = first + v * lanes;
+      auto const product = LoadU(d, patch.products + i * patch.stride + j);
+      auto const rest = MulAdd(LoadU(d, patch.slopes + j), term, LoadU(d, patch.offsets + j));
+      auto const upper = MulAdd(LoadU(d, patch.gains + j), Scaled ? Mul(product, term) : product, rest);
+      rows[v] = Or(rows[v], IfThenElseZero(RebindMask(du, Ge(upper, LoadU(d, patch.bars + j))), bit));
+    }
+  }
+  std::uint64_t queries = 0;
+  for (int v = 0; v < Vectors; ++v) {
+    StoreU(rows[v], du, hits + first + v * lanes);
+    std::uint8_t any[8] = {};
+    StoreMaskBits(du, Not(Eq(rows[v], Zero(du))), any);
+    queries |= std::uint64_t{any[0] + 256U * any[1]} << (first + v * lanes);
+  }
+  return queries;
+}
+
+template <bool Scaled, class R>
+std::uint64_t scan(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits) {
+  auto const lanes = static_cast<Index>(Lanes(hn::ScalableTag<R>()));
+  std::uint64_t queries = 0;
+  Index j = 0;
+  for (; j + 2 * lanes <= patch.queries; j += 2 * lanes) queries |= scan_columns<Scaled, 2>(patch, j, hits);
+  return j < patch.queries ? queries | scan_columns<Scaled, 1>(patch, j, hits) : queries;
+}
+
+template <class R>
+Index count_reaching(R const* values, Index count, R bar) {
+  hn::ScalableTag<R> const d;
+  std::size_t reaching = 0;
+  for (Index i = 0; i < count; i += Lanes(d)) reaching += CountTrue(d, Ge(LoadU(d, values + i), Set(d, bar)));
+  return static_cast<Index>(reaching);
+}
+
+enum class Terms { products, products_and_squares, squared_differences };
+
+/// Adds the terms of as many of `features` as fill whole vectors, and returns where they end.
+template <Terms Kind, class D, class T>
+HWY_INLINE Index add_terms(D d, double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next,
+                           Range features, KnnSums& totals) {
+  constexpr int group = std::tuple_size_v<KnnGroup<T>>;
+  constexpr Index line = 64 / sizeof(T);
+  auto const lanes = static_cast<Index>(Lanes(d));
+  if (features.size() < lanes) return features.begin;
+  hn::Vec<D> sums[group];
+  hn::Vec<D> squares[group];
+  for (int r = 0; r < group; ++r) sums[r] = squares[r] = Zero(d);
+  Index j = features.begin;
+  for (; j + lanes <= features.end; j += lanes) {
+    auto const q = LoadU(d, query + j);
+    bool const fetch = j % line == 0;
+#pragma GCC unroll 8
+    for (int r = 0; r < group; ++r) {
+      if (fetch) __builtin_prefetch(next[r] + j);
+      auto const x = load_widened(d, rows[r] + j);
+      sums[r] = Kind == Terms::squared_differences ? MulAdd(Sub(q, x), Sub(q, x), sums[r]) : MulAdd(q, x, sums[r]);
+      if (Kind == Terms::products_and_squares) squares[r] = MulAdd(x, x, squares[r]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < group; ++r) {
+    totals.sums[r] += GetLane(SumOfLanes(d, sums[r]));
+    if (Kind == Terms::products_and_squares) totals.row_squares[r] += GetLane(SumOfLanes(d, squares[r]));
+  }
+  return j;
+}
+
+template <Terms Kind, class T>
+KnnSums sum_terms(double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next, Index features) {
+  KnnSums totals{};
+  Index const done = add_terms<Kind>(hn::ScalableTag<double>(), query, rows, next, {0, features}, totals);
+  add_terms<Kind>(hn::CappedTag<double, 1>(), query, rows, next, {done, features}, totals);
+  return totals;
+}
+
+template <class T>
+struct Kernels {
+  using R = Real<T>;
+
+  static std::uint64_t find_hits(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits) {
+    return patch.scaled ? scan<true>(patch, hits) : scan<false>(patch, hits);
+  }
+
+  /// Bisects the range of the values. Counting takes no branch, which makes it faster than any partition.
+  static R reached_by(R* values, Index count, Index k, Index slack) {
+    hn::ScalableTag<R> const d;
+    auto least = Set(d, values[0]);
+    auto most = least;
+    StoreU(least, d, values + count);
+    for (Index i = 0; i < count; i += Lanes(d)) {
+      least = Min(least, LoadU(d, values + i));
+      most = Max(most, LoadU(d, values + i));
+    }
+    StoreU(Set(d, -std::numeric_limits<R>::infinity()), d, values + count);
+    R low = GetLane(MinOfLanes(d, least));
+    R high = GetLane(MaxOfLanes(d, most));
+    for (int step = 0; step < 32; ++step) {
+      R const middle = low + (high - low) / 2;
+      if (middle <= low || middle >= high) break;
+      Index const reaching = count_reaching(values, count, middle);
+      if (reaching >= k && reaching <= k + slack) return middle;
+      (reaching < k ? high : low) = middle;
+    }
+    return low;
+  }
+
+  static void stage(T const* rows, Index stride, Index count, Index features, R const* center, R* staged) {
+    hn::ScalableTag<R> const d;
+    auto const lanes = static_cast<Index>(Lanes(d));
+    for (Index i = 0; i < count; ++i, rows += stride, staged += features) {
+      Index j = 0;
+      for (; j + lanes <= features; j += lanes) {
+        StoreU(Sub(load_widened(d, rows + j), center != nullptr ? LoadU(d, center + j) : Zero(d)), d, staged + j);
+      }
+      for (; j < features; ++j) staged[j] = rows[j] - (center != nullptr ? center[j] : 0);
+    }
+  }
+};
+
+template <class T>
+KnnKernels<T> kernels_for() {
+  return {Kernels<T>::find_hits,
+          Kernels<T>::reached_by,
+          Kernels<T>::stage,
+          sum_terms<Terms::products, T>,
+          sum_terms<Terms::products_and_squares, T>,
+          sum_terms<Terms::squared_differences, T>};
+}
+
+}  // namespace
+
+AllKnnKernels all_knn_kernels() { return {kernels_for<float>(), kernels_for<double>(), kernels_for<bfloat16>()}; }
+
+}  // namespace shardops::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardops::simd {
+
+HWY_EXPORT(all_knn_kernels);
+
+AllKnnKernels knn_kernels() { return HWY_DYNAMIC_DISPATCH(all_knn_kernels)(); }
+
+}  // namespace shardops::simd
+#endif
