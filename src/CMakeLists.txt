@@ -39,9 +39,9 @@ shardops_library(shardops exec comm ops nn)
 target_link_libraries(shardops PUBLIC shardops_core Kokkos::kokkos
                       PRIVATE shardops_simd Kokkos::kokkoskernels ${CMAKE_DL_LIBS})
 # Tests replace this object with their own.
-set_property(SOURCE shardops/comm/nccl_carrier.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+set_property(SOURCE shardops/comm/nccl_backend.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
-  set_property(SOURCE shardops/comm/nccl_carrier.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_NCCL)
+  set_property(SOURCE shardops/comm/nccl_backend.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_NCCL)
   target_include_directories(shardops SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
   target_link_libraries(shardops PRIVATE ${NCCL_LIBRARY})
 endif()

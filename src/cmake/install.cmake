@@ -3,24 +3,22 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# Installs `header` and all of the project's headers that it reaches.
-function(shardops_install_header header)
-  get_property(done GLOBAL PROPERTY shardops_public_headers)
-  if(header IN_LIST done)
-    return()
-  endif()
-  set_property(GLOBAL APPEND PROPERTY shardops_public_headers ${header})
-  set(file ${PROJECT_SOURCE_DIR}/src/${header})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+# The public headers. One that has been released stays, at its path.
+set(public_headers
+    shardops.hpp
+    comm/comm.hpp comm/message.hpp comm/transport.hpp
+    core/bfloat16.hpp core/element.hpp core/error.hpp core/function_ref.hpp core/group.hpp core/heartbeat.hpp
+    core/index.hpp core/shape.hpp
+    exec/buffer.hpp exec/compat.hpp exec/copy.hpp exec/kernel.hpp exec/space.hpp exec/workspace.hpp
+    ops/conv3d/conv3d.hpp ops/conv3d/local_conv3d.hpp ops/conv3d/options.hpp
+    ops/disco/disco_conv.hpp ops/disco/options.hpp
+    ops/knn/knn.hpp ops/knn/options.hpp
+    ops/siglip/siglip_loss.hpp ops/siglip/options.hpp
+    ops/tiled/tiled_decode.hpp ops/tiled/decoder.hpp ops/tiled/options.hpp)
+foreach(header IN LISTS public_headers)
   cmake_path(GET header PARENT_PATH folder)
-  install(FILES ${file} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder})
-  file(STRINGS ${file} lines REGEX "^#include \"shardops/")
-  foreach(line IN LISTS lines)
-    string(REGEX REPLACE "^#include \"([^\"]+)\".*" "\\1" included "${line}")
-    shardops_install_header(${included})
-  endforeach()
-endfunction()
-shardops_install_header(shardops/shardops.hpp)
+  install(FILES src/shardops/${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardops/${folder})
+endforeach()
 install(FILES ${PROJECT_BINARY_DIR}/src/generated/shardops/core/version.hpp
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardops/core)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole library. The headers that this one reaches are the public ones, and the ones that are installed.
+// The whole library. src/cmake/install.cmake lists the public headers.
 
 #include "shardops/comm/comm.hpp"
 #include "shardops/core/error.hpp"

@@ -56,7 +56,7 @@ TEST_F(NcclRules, ASendAndAReceiveThatCrossMustShareAGroup) {
               HasSubstr("does not answer"));
 }
 
-TEST_F(NcclRules, EveryTransferInFlightGivesTheCause) {
+TEST_F(NcclRules, EveryUnfinishedTransferGivesTheCause) {
   nccl_double::set_deadlock_seconds(0.1);
   Transfer first = comm_.start(Space(), {{other_, out_.data(), 2}}, {});
   Transfer second = comm_.start(Space(), {{other_, out_.data() + 2, 2}}, {});

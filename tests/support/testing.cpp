@@ -12,6 +12,11 @@ std::vector<Kernel> kernels() {
   return {Kernel::team};
 }
 
+testing::AssertionResult ran(std::string const& algorithm, std::string const& kernel_name) {
+  if ((algorithm + ";").find("; kernel " + kernel_name + ";") != std::string::npos) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << '"' << algorithm << "\" ran, not " << kernel_name;
+}
+
 Index Random::integer(Index low, Index high) { return std::uniform_int_distribution<Index>(low, high)(engine_); }
 double Random::real(double low, double high) { return std::uniform_real_distribution<double>(low, high)(engine_); }
 bool Random::chance(double probability) { return real(0, 1) < probability; }
@@ -53,10 +58,11 @@ testing::AssertionResult close(std::vector<double> const& got, std::vector<doubl
   double worst = 0;
   double largest = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
-    if (std::isfinite(got[i]) != std::isfinite(want[i])) {
+    bool const both_finite = std::isfinite(got[i]) && std::isfinite(want[i]);
+    if (!both_finite && got[i] != want[i] && !(std::isnan(got[i]) && std::isnan(want[i]))) {
       return testing::AssertionFailure() << "value " << i << " is " << got[i] << ", not " << want[i];
     }
-    if (!std::isfinite(want[i])) continue;
+    if (!both_finite) continue;
     error += (got[i] - want[i]) * (got[i] - want[i]);
     norm += want[i] * want[i];
     worst = std::max(worst, std::abs(got[i] - want[i]));

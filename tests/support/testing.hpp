@@ -12,7 +12,7 @@
 #include "shardops/comm/comm.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/kernel.hpp"
-#include "shardops/exec/shaped_view.hpp"
+#include "shardops/exec/views.hpp"
 
 namespace shardops::test {
 
@@ -21,6 +21,9 @@ Comm const& world();
 
 /// The forms of the kernels that this build can run.
 std::vector<Kernel> kernels();
+
+/// Whether a plan's algorithm() says that this kernel ran.
+testing::AssertionResult ran(std::string const& algorithm, std::string const& kernel_name);
 
 /// Seeded, so that every rank draws the same.
 class Random {
@@ -75,7 +78,7 @@ template <class T>
 constexpr double tolerance = std::is_same_v<T, double> ? 1e-11 : 2e-5;
 
 /// The relative L2 error is within `bound`, no value is off by more than ten times that share of the largest, and
-/// what is not finite is so in both.
+/// each NaN and each infinity, with its sign, is one in both.
 testing::AssertionResult close(std::vector<double> const& got, std::vector<double> const& want, double bound);
 
 /// The message of the InputError that `call` throws, or "no error".

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shardops/comm/carrier.hpp"
+#include "shardops/comm/backend.hpp"
 #include "shardops/core/error.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/device.hpp"
@@ -43,9 +43,9 @@ Transport agree_on_transport(Group const& group, Transport wanted) {
   return detail::choose_transport(wanted, facts);
 }
 
-std::shared_ptr<Carrier> make_carrier(Group const& group, Transport transport) {
-  if (transport == Transport::nccl) return make_nccl_carrier(group);
-  return transport == Transport::mpi ? make_mpi_carrier(group) : make_staged_carrier(group);
+std::shared_ptr<CommBackend> make_backend(Group const& group, Transport transport) {
+  if (transport == Transport::nccl) return make_nccl_backend(group);
+  return transport == Transport::mpi ? make_mpi_backend(group) : make_staged_backend(group);
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ Comm::Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index
     throw InputError("piece_bytes = " + std::to_string(options.piece_bytes) + " is outside 1 to 2^31 - 1");
   }
   options_.transport = agree_on_transport(group, options.transport);
-  carrier_ = make_carrier(group, transport());
+  backend_ = make_backend(group, transport());
 }
 
 Comm Comm::split(int color, int key) const { return {Group::split(color, key), options_, sent_bytes_}; }
@@ -75,7 +75,7 @@ Transfer Comm::start(Space const& space, std::vector<Send> const& sends, std::ve
   for (Send const& message : remote_sends) *sent_bytes_ += message.bytes;
   Transfer transfer;
   if (!remote_sends.empty() || !remote_receives.empty()) {
-    transfer = Transfer(carrier_->start(space, remote_sends, remote_receives));
+    transfer = Transfer(backend_->start(space, remote_sends, remote_receives));
   }
   for (std::size_t i = 0; i < own_sends.size(); ++i) {
     copy_bytes(space, own_receives[i].data, own_sends[i].data, own_sends[i].bytes);

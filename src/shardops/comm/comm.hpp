@@ -16,14 +16,17 @@ struct CommOptions {
   Index piece_bytes = Index{1} << 30;
 };
 
-class Carrier;
-class Flight;
+class CommBackend;
+class Request;
+/// Their names in earlier releases.
+using Carrier = CommBackend;
+using Flight = Request;
 
 /// Messages under way. They advance at every heartbeat of the thread that started them.
 class Transfer {
  public:
   Transfer();
-  explicit Transfer(std::unique_ptr<Flight> flight);
+  explicit Transfer(std::unique_ptr<Request> request);
   Transfer(Transfer&& other) noexcept;
   Transfer& operator=(Transfer&& other) noexcept;
   ~Transfer();
@@ -66,7 +69,7 @@ class Comm : public Group {
   Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index> sent_bytes);
 
   CommOptions options_;
-  std::shared_ptr<Carrier> carrier_;
+  std::shared_ptr<CommBackend> backend_;
   std::shared_ptr<Index> sent_bytes_;
 };
 

@@ -1,6 +1,6 @@
 #include "shardops/comm/transport.hpp"
 
-#include "shardops/comm/carrier.hpp"
+#include "shardops/comm/backend.hpp"
 #include "shardops/core/error.hpp"
 
 namespace shardops {

@@ -43,7 +43,9 @@ Schema const& step_schema() {
       {Key("name", Type::text, "its group in the output, and its name in overrides and in \"@STEP/NAME\"")
            .optional("the op"),
        Key("save", Type::flag, "write its tensors to the output; later steps can read them either way")
-           .defaults_to("true")}};
+           .defaults_to("true"),
+       Key("kernel_name", Type::text, "force one of the operator's kernels, which `shardops info` lists")
+           .optional("the fastest that applies")}};
   return schema;
 }
 

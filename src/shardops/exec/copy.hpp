@@ -22,10 +22,15 @@ void copy_box(Space const& space, void* to, Box const& to_box, void const* from,
               Index element_bytes);
 
 template <class T>
-Buffer<T> to_device(std::string const& label, std::vector<T> const& values) {
+Buffer<T> to_device(Space const& space, std::string const& label, std::vector<T> const& values) {
   Buffer<T> buffer(label, static_cast<Index>(values.size()));
-  copy_to_device(Space(), buffer.data(), values.data(), buffer.size() * Index{sizeof(T)});
+  copy_to_device(space, buffer.data(), values.data(), buffer.size() * Index{sizeof(T)});
   return buffer;
+}
+
+template <class T>
+Buffer<T> to_device(std::string const& label, std::vector<T> const& values) {
+  return to_device(Space(), label, values);
 }
 
 template <class T>

@@ -39,41 +39,44 @@ KOKKOS_INLINE_FUNCTION double safe_factor(double squares) {
 KOKKOS_INLINE_FUNCTION double inverse_or_zero(double length) { return length > 0 ? 1 / length : 0; }
 
 template <class T>
-Index team_first_non_finite(Space const& space, Matrix<T const> rows) {
+Index team_first_non_finite(Space const& space, In<T, 2> rows) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
-  Index const count = rows.rows * rows.columns;
-  for (Index first = 0; first < count; first += items_per_launch) {
+  auto const values = grid_of(rows);
+  for (Index first = 0; first < values.size(); first += items_per_launch) {
     Index found = 0;
     Kokkos::parallel_reduce(
-        "shardops::rows::finite", Policy(space, 0, lesser(items_per_launch, count - first)),
-        KOKKOS_LAMBDA(Index i, Index & least) {
-          Index const row = (first + i) / rows.columns;
-          if (is_not_finite(rows(row, first + i - row * rows.columns)) != 0) least = lesser(least, row);
+        "shardops::rows::finite", Policy(space, 0, lesser(items_per_launch, values.size() - first)),
+        KOKKOS_LAMBDA(Index item, Index & least) {
+          values.visit(first + item, [&](Index i, Index j) {
+            if (is_not_finite(rows(i, j)) != 0) least = lesser(least, i);
+          });
         },
         Kokkos::Min<Index>(found));
-    if (found < rows.rows) return found;
+    if (found < side(rows, 0)) return found;
     heartbeat();
   }
-  return rows.rows;
+  return side(rows, 0);
 }
 
 template <class T>
-KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, T const* row, Index columns, double factor) {
-  return team_sum<double>(team, {0, columns},
-                          [&](Index j) { return (widened(row[j]) * factor) * (widened(row[j]) * factor); });
+KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, In<T, 2> const& rows, Index i, double factor) {
+  return team_sum<double>(team, {0, side(rows, 1)}, [&](Index j) {
+    double const value = widened(rows(i, j)) * factor;
+    return value * value;
+  });
 }
 
 template <class T>
-void team_unit_rows(Space const& space, Matrix<T const> rows, Matrix<T> units, double* lengths) {
+void team_unit_rows(Space const& space, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths) {
   for_each_team(
-      space, "shardops::rows::unit", rows.rows, 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
-        double const squares = team_squares(team, rows.row(i), rows.columns, 1);
+      space, "shardops::rows::unit", side(rows, 0), 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
+        double const squares = team_squares<T>(team, rows, i, 1);
         double const factor = safe_factor(squares);
-        double const length = sqrt(factor == 1 ? squares : team_squares(team, rows.row(i), rows.columns, factor));
+        double const length = sqrt(factor == 1 ? squares : team_squares<T>(team, rows, i, factor));
         double const inverse = inverse_or_zero(length);
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows.columns),
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, side(rows, 1)),
                              [&](Index j) { units(i, j) = static_cast<T>(widened(rows(i, j)) * factor * inverse); });
-        if (lengths != nullptr && team.team_rank() == 0) lengths[i] = length / factor;
+        if (lengths.size() > 0 && team.team_rank() == 0) lengths(i) = length / factor;
       });
 }
 
@@ -136,7 +139,8 @@ void host_unit_rows(Matrix<T const> rows, Matrix<T> units, double* lengths) {
 
 template <class T>
 void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row) {
-  Index const row = kernel == Kernel::team ? detail::team_first_non_finite(space, rows) : host_first_non_finite(rows);
+  Index const row =
+      kernel == Kernel::team ? detail::team_first_non_finite<T>(space, view_of(rows)) : host_first_non_finite(rows);
   if (row == rows.rows) return;
   throw InputError(key,
                    fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + row));
@@ -144,8 +148,8 @@ void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T
 
 template <class T>
 void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T> units, double* lengths) {
-  if (kernel == Kernel::team) return detail::team_unit_rows(space, rows, units, lengths);
-  host_unit_rows(rows, units, lengths);
+  if (kernel != Kernel::team) return host_unit_rows(rows, units, lengths);
+  detail::team_unit_rows<T>(space, view_of(rows), view_of(units), view_of(lengths, lengths == nullptr ? 0 : rows.rows));
 }
 
 template void require_finite(Space const&, Kernel, char const*, Matrix<float const>, Index);

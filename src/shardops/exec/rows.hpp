@@ -2,16 +2,10 @@
 
 // What the operators on embeddings do to each row first. `kernel` is `simd` or `team`, never `automatic`.
 
-#include "shardops/core/matrix.hpp"
 #include "shardops/exec/kernel.hpp"
-#include "shardops/exec/space.hpp"
+#include "shardops/exec/views.hpp"
 
 namespace shardops {
-
-template <class View>
-Matrix<typename View::value_type> matrix_of(View const& view) {
-  return {view.data(), static_cast<Index>(view.extent(0)), static_cast<Index>(view.extent(1))};
-}
 
 /// Throws an InputError that names `key` and the first row with a NaN or an infinity, on this rank alone. `first_row`
 /// is where `rows` begin in the whole tensor. Waits for `space`.

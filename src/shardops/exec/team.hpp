@@ -4,19 +4,57 @@
 
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/device.hpp"
-#include "shardops/exec/space.hpp"
+#include "shardops/exec/views.hpp"
 
 namespace shardops {
 
 using Team = Kokkos::TeamPolicy<Space>::member_type;
 
-/// Level-0 scratch: `Scratch<float> tile(team.team_scratch(0), count)`. Hosts have 32 KiB of it.
-template <class T>
-using Scratch = Kokkos::View<T*, Space::scratch_memory_space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+/// Level-0 scratch: `Scratch<float, 2> tile(team.team_scratch(0), rows, columns)`. Hosts have 32 KiB of it.
+template <class T, int Rank = 1>
+using Scratch = Kokkos::View<typename detail::Pointers<T, Rank>::type, Kokkos::LayoutRight, Space::scratch_memory_space,
+                             Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
 
 template <class T>
 Index scratch_bytes(Index count) {
   return static_cast<Index>(Scratch<T>::shmem_size(count));
+}
+
+/// The indices of a launch. The last runs fastest, so neighbouring threads differ in it. It is flattened here because
+/// MDRangePolicy goes wrong on GPUs from rank 4 on, before Kokkos 4.7.
+template <int Rank>
+struct Grid {
+  Index sides[Rank];
+
+  Index size() const {
+    Index count = 1;
+    for (Index const each : sides) count *= each;
+    return count;
+  }
+
+  /// Calls `body(i, j, ...)` with the indices that come `item`th.
+  template <int Axis = Rank - 1, class Body, class... Inner>
+  KOKKOS_FORCEINLINE_FUNCTION void visit(Index item, Body const& body, Inner... inner) const {
+    if constexpr (Axis == 0) {
+      body(item, inner...);
+    } else {
+      visit<Axis - 1>(item / sides[Axis], body, item % sides[Axis], inner...);
+    }
+  }
+};
+
+template <class... Sides>
+Grid<sizeof...(Sides)> grid(Sides... sides) {
+  return {{static_cast<Index>(sides)...}};
+}
+
+/// One item for each value of a view.
+template <class View>
+auto grid_of(View const& view) {
+  constexpr int rank = View::rank;
+  Grid<rank> result{};
+  for (int axis = 0; axis < rank; ++axis) result.sides[axis] = side(view, axis);
+  return result;
 }
 
 namespace detail {
@@ -25,19 +63,39 @@ namespace detail {
 constexpr Index items_per_launch = Index{1} << (memory_is_host ? 24 : 30);
 constexpr Index teams_per_launch = memory_is_host ? 4096 : Index{1} << 22;
 
-template <class Body>
-struct ShiftedItems {
+template <int Rank, class Body>
+struct GridItems {
+  Grid<Rank> grid;
   Body body;
   Index first;
-  KOKKOS_FUNCTION void operator()(Index i) const { body(first + i); }
+  KOKKOS_FUNCTION void operator()(Index i) const { grid.visit(first + i, body); }
 };
 
-template <class Body>
-struct ShiftedTeams {
+template <int Rank, class Body>
+struct GridTeams {
+  struct OfTeam {
+    Team const& team;
+    Body const& body;
+    template <class... Indices>
+    KOKKOS_FORCEINLINE_FUNCTION void operator()(Indices... indices) const {
+      body(team, indices...);
+    }
+  };
+
+  Grid<Rank> grid;
   Body body;
   Index first;
-  KOKKOS_FUNCTION void operator()(Team const& team) const { body(team, first + team.league_rank()); }
+  KOKKOS_FUNCTION void operator()(Team const& team) const {
+    grid.visit(first + team.league_rank(), OfTeam{team, body});
+  }
 };
+
+/// Without this hint a functor of over 512 bytes, which a few views make, goes through constant memory, and its launch
+/// waits for the one before.
+template <class Policy>
+auto by_argument(Policy const& policy) {
+  return Kokkos::Experimental::require(policy, Kokkos::Experimental::WorkItemProperty::HintLightWeight);
+}
 
 template <class Policy, class Functor>
 void launch(char const* label, Policy const& policy, Functor const& functor) {
@@ -49,30 +107,41 @@ void launch(char const* label, Policy const& policy, Functor const& functor) {
 
 }  // namespace detail
 
-/// Calls `body(i)` for each i below `count`, in the order of `space`.
-template <class Body>
-void for_each(Space const& space, char const* label, Index count, Body const& body) {
+/// Calls `body(i, j, ...)` for each item of the grid, in the order of `space`.
+template <int Rank, class Body>
+void for_each(Space const& space, char const* label, Grid<Rank> const& items, Body const& body) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
-  for (Index first = 0; first < count; first += detail::items_per_launch) {
-    detail::launch(label, Policy(space, 0, lesser(detail::items_per_launch, count - first)),
-                   detail::ShiftedItems<Body>{body, first});
+  for (Index first = 0, count = items.size(); first < count; first += detail::items_per_launch) {
+    detail::launch(label, detail::by_argument(Policy(space, 0, lesser(detail::items_per_launch, count - first))),
+                   detail::GridItems<Rank, Body>{items, body, first});
   }
 }
 
-/// Calls `body(team, i)` for each i below `count`, with `scratch` bytes at level 0. A GPU team has up to `threads`
-/// members. A host team has two where there are two threads, so that tests meet its barriers.
+template <class Body>
+void for_each(Space const& space, char const* label, Index count, Body const& body) {
+  for_each(space, label, grid(count), body);
+}
+
+/// Calls `body(team, i, j, ...)` for each item of the grid, with `scratch` bytes at level 0. A GPU team has up to
+/// `threads` members. A host team has two where there are two threads, so that tests meet its barriers.
+template <int Rank, class Body>
+void for_each_team(Space const& space, char const* label, Grid<Rank> const& items, int threads, Index scratch,
+                   Body const& body) {
+  auto const policy = [&](Index teams, int size) {
+    return detail::by_argument(Kokkos::TeamPolicy<Space>(space, static_cast<int>(teams), size)
+                                   .set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch))));
+  };
+  for (Index first = 0, count = items.size(); first < count; first += detail::teams_per_launch) {
+    detail::GridTeams<Rank, Body> const teams{items, body, first};
+    int const most = policy(1, 1).team_size_max(teams, Kokkos::ParallelForTag());
+    int const size = lesser(most, memory_is_host ? lesser(threads, 2) : threads);
+    detail::launch(label, policy(lesser(detail::teams_per_launch, count - first), size), teams);
+  }
+}
+
 template <class Body>
 void for_each_team(Space const& space, char const* label, Index count, int threads, Index scratch, Body const& body) {
-  auto const policy = [&](Index teams, int size) {
-    return Kokkos::TeamPolicy<Space>(space, static_cast<int>(teams), size)
-        .set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch)));
-  };
-  for (Index first = 0; first < count; first += detail::teams_per_launch) {
-    detail::ShiftedTeams<Body> const shifted{body, first};
-    int const most = policy(1, 1).team_size_max(shifted, Kokkos::ParallelForTag());
-    int const size = lesser(most, memory_is_host ? lesser(threads, 2) : threads);
-    detail::launch(label, policy(lesser(detail::teams_per_launch, count - first), size), shifted);
-  }
+  for_each_team(space, label, grid(count), threads, scratch, body);
 }
 
 }  // namespace shardops

@@ -85,7 +85,7 @@ Tally tally_of(Shape const& shape, Read const& read_both, Agree const& agree) {
 
 std::vector<double> reals_of(Dataset const& dataset, Box const& box) {
   std::vector<double> values(volume(box));
-  read_blocks(dataset.blocks, {Window::row_major(box, Element::float64, values.data())});
+  read_hyperslabs(dataset.slabs, {Window::row_major(box, Element::float64, values.data())});
   return values;
 }
 
@@ -102,7 +102,7 @@ double largest_finite(Dataset const& dataset) {
 std::optional<std::string> compare_numbers(Side const& a, Side const& b, Tolerance const& tolerance) {
   Dataset const first = describe_dataset(a.file, a.name);
   Dataset const second = describe_dataset(b.file, b.name);
-  auto const is_packed = [](Dataset const& dataset) { return dataset.blocks[0].encoding.packing.scales(); };
+  auto const is_packed = [](Dataset const& dataset) { return dataset.slabs[0].encoding.packing.scales(); };
   if (a.is_integer() && b.is_integer() && !is_packed(first) && !is_packed(second)) {
     auto const read_both = [&](Box const& box) {
       return std::pair{a.read<long double>(box, H5T_NATIVE_LDOUBLE), b.read<long double>(box, H5T_NATIVE_LDOUBLE)};

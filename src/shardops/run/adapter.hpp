@@ -72,11 +72,18 @@ class StepContext {
 };
 
 struct Adapter {
-  /// Its name is the step's `op`. Every step also takes `op`, `name` and `save`.
+  /// Its name is the step's `op`. Every step also takes the keys of deck::step_schema.
   deck::Schema schema;
   /// Throws InputError, with the key at fault, for whatever `run` would refuse without seeing the data.
   Blueprint (*draft)(deck::Keys const& keys, StepContext& context);
+  /// The names of the operator's kernels that this build can run, best first.
+  std::vector<std::string> kernels{};
 };
+
+/// The step's `kernel_name`, as the operators' options take it.
+inline std::string kernel_name_of(deck::Keys const& keys) {
+  return keys.has("kernel_name") ? keys.text("kernel_name") : "";
+}
 
 /// Every operator.
 std::vector<Adapter> const& adapters();

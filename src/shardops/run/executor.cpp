@@ -182,7 +182,7 @@ void Executor::save(JobStep const& step, io::StepRecord const& record, Shards co
     for (Port const& port : step.blueprint.outputs) tensors.push_back(for_output(port, outputs[port.name]));
   }
   bool written = false;
-  supervisor_.shelter(
+  supervisor_.run_uninterrupted(
       [&] { written = output_.write_step(record, tensors, [&] { return supervisor_.is_out_of_patience(); }); });
   meter_.clear();
   if (!written) supervisor_.await_stop();

@@ -64,14 +64,14 @@ bool overlap(cpu_set_t const& a, cpu_set_t const& b) {
 }
 
 std::optional<std::string> thread_warning(Group const& node) {
-  struct Seat {
+  struct Affinity {
     cpu_set_t cores;
     int threads;
   };
-  Seat const own{cores_of_all_threads(), host_workers()};
+  Affinity const own{cores_of_all_threads(), host_workers()};
   cpu_set_t shared = own.cores;
   int threads = 0;
-  for (Seat const& other : node.all_gather(own)) {
+  for (Affinity const& other : node.all_gather(own)) {
     if (!overlap(own.cores, other.cores)) continue;
     threads += other.threads;
     CPU_OR(&shared, &shared, &other.cores);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardops/exec/buffer.hpp"
-#include "shardops/exec/shaped_view.hpp"
+#include "shardops/exec/views.hpp"
 
 namespace shardops::run {
 

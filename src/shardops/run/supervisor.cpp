@@ -77,7 +77,7 @@ void Supervisor::await_stop() {
   halt(done, "");
 }
 
-void Supervisor::shelter(FunctionRef<void()> work) {
+void Supervisor::run_uninterrupted(FunctionRef<void()> work) {
   finish(work);
   hearing_ = Hearing::everything;
 }

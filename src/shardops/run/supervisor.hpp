@@ -33,15 +33,15 @@ class Supervisor {
   void stop_if_asked();
 
   /// Collective. Runs `work`, which is collective and throws on all ranks or none, where no stop breaks into it.
-  void shelter(FunctionRef<void()> work);
+  void run_uninterrupted(FunctionRef<void()> work);
 
-  /// As shelter, for the last thing that a job does: no stop is heard after it.
+  /// As run_uninterrupted, for the last thing that a job does: no stop is heard after it.
   void finish(FunctionRef<void()> work);
 
   /// For when some rank is known to have been asked to stop.
   [[noreturn]] void await_stop();
 
-  /// Whether a stop has been waiting for a shelter to end for too long.
+  /// Whether a stop has been waiting for uninterrupted work to end for too long.
   bool is_out_of_patience();
 
  private:

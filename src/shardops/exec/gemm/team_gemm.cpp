@@ -9,18 +9,29 @@ constexpr int gemm_tile = 32;
 /// Odd, so that a column of a tile lies in many banks.
 constexpr int gemm_pitch = gemm_tile + 1;
 
-/// The tile of the factor at (row, column), with zeros beyond its edges. Neighbouring threads read neighbouring values.
+/// [item of the batch, row, column]
 template <class T>
-KOKKOS_FUNCTION void load_tile(Team const& team, Matrix<T const> const& matrix, Index offset, Factor factor, Index row,
-                               Index column, Scratch<Real<T>> const& tile) {
+Strided<T, 3> batched(Matrix<T> const& matrix, Index count, Index stride) {
+  return Strided<T, 3>(matrix.data, Kokkos::LayoutStride(count, stride, matrix.rows, matrix.stride, matrix.columns, 1));
+}
+
+/// Calls `visit(i, j)` for each cell of a tile. Neighbouring threads get neighbouring columns.
+template <class Visit>
+KOKKOS_FORCEINLINE_FUNCTION void for_each_cell(Team const& team, Visit const& visit) {
+  Kokkos::parallel_for(Kokkos::TeamThreadRange(team, gemm_tile * gemm_tile),
+                       [&](int cell) { visit(cell / gemm_tile, cell % gemm_tile); });
+}
+
+/// The tile of a factor at (row, column), with zeros beyond its edges.
+template <class T>
+KOKKOS_FUNCTION void load_tile(Team const& team, Strided<T const, 3> const& stored, Index item, Factor factor,
+                               Index row, Index column, Scratch<Real<T>, 2> const& tile) {
   bool const plain = factor == Factor::plain;
-  Kokkos::parallel_for(Kokkos::TeamThreadRange(team, gemm_tile * gemm_tile), [&](int cell) {
-    int const slow = cell / gemm_tile;
-    int const fast = cell % gemm_tile;
-    Index const i = (plain ? row : column) + slow;
-    Index const j = (plain ? column : row) + fast;
-    tile(plain ? slow * gemm_pitch + fast : fast * gemm_pitch + slow) =
-        i < matrix.rows && j < matrix.columns ? static_cast<Real<T>>(matrix.row(i)[offset + j]) : 0;
+  for_each_cell(team, [&](int down, int across) {
+    Index const i = (plain ? row : column) + down;
+    Index const j = (plain ? column : row) + across;
+    (plain ? tile(down, across) : tile(across, down)) =
+        i < side(stored, 1) && j < side(stored, 2) ? static_cast<Real<T>>(stored(item, i, j)) : 0;
   });
 }
 
@@ -31,37 +42,36 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
   using detail::gemm_pitch;
   using detail::gemm_tile;
   using Sum = Real<T>;
-  Index const down = ceil_div(product.c.rows, gemm_tile);
-  Index const across = ceil_div(product.c.columns, gemm_tile);
+  auto const a = detail::batched(product.a, batch.count, batch.a_stride);
+  auto const b = detail::batched(product.b, batch.count, batch.b_stride);
+  auto const c = detail::batched(product.c, batch.count, batch.c_stride);
+  Index const depth = product.depth();
   for_each_team(
-      space, "shardops::team_gemm", batch.count * down * across, 256, 3 * scratch_bytes<Sum>(gemm_tile * gemm_pitch),
-      KOKKOS_LAMBDA(Team const& team, Index task) {
-        Scratch<Sum> const a(team.team_scratch(0), gemm_tile * gemm_pitch);
-        Scratch<Sum> const b(team.team_scratch(0), gemm_tile * gemm_pitch);
-        Scratch<Sum> const sums(team.team_scratch(0), gemm_tile * gemm_pitch);
-        Index const item = task / (down * across);
-        Index const row = task / across % down * gemm_tile;
-        Index const column = task % across * gemm_tile;
-        auto const cells = Kokkos::TeamThreadRange(team, gemm_tile * gemm_tile);
-        Kokkos::parallel_for(cells, [&](int cell) { sums(cell) = 0; });
-        for (Index term = 0; term < product.depth(); term += gemm_tile) {
-          detail::load_tile<T>(team, product.a, item * batch.a_stride, product.a_is, row, term, a);
-          detail::load_tile<T>(team, product.b, item * batch.b_stride, product.b_is, term, column, b);
+      space, "shardops::team_gemm",
+      grid(batch.count, ceil_div(product.c.rows, gemm_tile), ceil_div(product.c.columns, gemm_tile)), 256,
+      3 * scratch_bytes<Sum>(gemm_tile * gemm_pitch),
+      KOKKOS_LAMBDA(Team const& team, Index item, Index down, Index across) {
+        Scratch<Sum, 2> const left(team.team_scratch(0), gemm_tile, gemm_pitch);
+        Scratch<Sum, 2> const right(team.team_scratch(0), gemm_tile, gemm_pitch);
+        Scratch<Sum, 2> const sums(team.team_scratch(0), gemm_tile, gemm_pitch);
+        Index const row = down * gemm_tile;
+        Index const column = across * gemm_tile;
+        detail::for_each_cell(team, [&](int i, int j) { sums(i, j) = 0; });
+        for (Index term = 0; term < depth; term += gemm_tile) {
+          detail::load_tile<T>(team, a, item, product.a_is, row, term, left);
+          detail::load_tile<T>(team, b, item, product.b_is, term, column, right);
           team.team_barrier();
-          Kokkos::parallel_for(cells, [&](int cell) {
+          detail::for_each_cell(team, [&](int i, int j) {
             Sum sum = 0;
-            for (int k = 0; k < gemm_tile; ++k)
-              sum += a(cell / gemm_tile * gemm_pitch + k) * b(k * gemm_pitch + cell % gemm_tile);
-            sums(cell) += sum;
+            for (int k = 0; k < gemm_tile; ++k) sum += left(i, k) * right(k, j);
+            sums(i, j) += sum;
           });
           team.team_barrier();
         }
-        Kokkos::parallel_for(cells, [&](int cell) {
-          Index const i = row + cell / gemm_tile;
-          Index const j = column + cell % gemm_tile;
-          if (i >= product.c.rows || j >= product.c.columns) return;
-          Sum& result = product.c.row(i)[item * batch.c_stride + j];
-          result = product.alpha * sums(cell) + (product.beta == 0 ? 0 : product.beta * result);
+        detail::for_each_cell(team, [&](int i, int j) {
+          if (row + i >= side(c, 1) || column + j >= side(c, 2)) return;
+          Sum& result = c(item, row + i, column + j);
+          result = product.alpha * sums(i, j) + (product.beta == 0 ? 0 : product.beta * result);
         });
       });
 }

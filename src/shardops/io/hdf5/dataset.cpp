@@ -76,7 +76,7 @@ Shape long_sides(Box const& box) {
   return sides;
 }
 
-void require_fit(Mapping const& mapping, Block const& source, Block const& joined) {
+void require_fit(Mapping const& mapping, Hyperslab const& source, Hyperslab const& joined) {
   std::string const joined_address = address_of(joined.file, joined.dataset);
   std::string const source_address = address_of(source.file, source.dataset);
   auto const within = [](Range range, Index side) { return range.end <= side; };
@@ -108,15 +108,15 @@ class Describer {
   Dataset describe(std::string const& file, std::string const& name) {
     Inspected found = inspect(file, name, 0);
     Dataset dataset{found.whole.shape, std::move(found.sources), std::move(files_)};
-    if (dataset.blocks.empty()) dataset.blocks.push_back(found.whole);
+    if (dataset.slabs.empty()) dataset.slabs.push_back(found.whole);
     return dataset;
   }
 
  private:
   struct Inspected {
-    Block whole;
+    Hyperslab whole;
     /// The sources of a virtual dataset, if it is plain enough that they can be read in its place.
-    std::vector<Block> sources;
+    std::vector<Hyperslab> sources;
   };
 
   Inspected inspect(std::string const& file, std::string const& name, int depth) {
@@ -150,12 +150,12 @@ class Describer {
     });
   }
 
-  std::vector<Block> sources_of(Block const& joined, std::vector<Mapping> const& mappings, int depth) {
-    std::vector<Block> sources;
+  std::vector<Hyperslab> sources_of(Hyperslab const& joined, std::vector<Mapping> const& mappings, int depth) {
+    std::vector<Hyperslab> sources;
     std::vector<Box> boxes;
     std::size_t const files_before = files_.size();
     for (Mapping const& mapping : mappings) {
-      Block source = inspect(mapping.file, mapping.dataset, depth + 1).whole;
+      Hyperslab source = inspect(mapping.file, mapping.dataset, depth + 1).whole;
       require_fit(mapping, source, joined);
       if (mapping.source_bounds) source.in_dataset = *mapping.source_bounds;
       if (!mapping.in_virtual || long_sides(*mapping.in_virtual) != long_sides(source.in_dataset)) continue;
@@ -168,7 +168,7 @@ class Describer {
     bool const is_plain = sources.size() == mappings.size() && tile_exactly(boxes, joined.shape);
     if (!is_plain || depth > 0)
       require_descriptors(files_.size() - files_before, address_of(joined.file, joined.dataset));
-    return is_plain ? sources : std::vector<Block>{};
+    return is_plain ? sources : std::vector<Hyperslab>{};
   }
 
   bool as_bfloat16_;

@@ -12,7 +12,7 @@ namespace shardops::io {
 struct Dataset {
   Shape shape;
   /// Together they have each element once.
-  std::vector<Block> blocks;
+  std::vector<Hyperslab> slabs;
   /// All that hold its values or lead to them.
   std::set<std::string> files;
 };

@@ -10,7 +10,7 @@ namespace shardops::io {
 
 /// A box of one dataset, and its place in a tensor that may be made of many: part files, or the sources of a virtual
 /// dataset. The two boxes have the same sides, but for sides of 1.
-struct Block {
+struct Hyperslab {
   std::string file;
   std::string dataset;
   Shape shape;
@@ -23,7 +23,7 @@ struct Block {
   Box in_tensor;
 };
 
-/// Fills what the windows, which are boxes of the tensor, have of these blocks. One file at a time is open.
-void read_blocks(std::vector<Block> const& blocks, std::vector<Window> const& windows);
+/// Fills what the windows, which are boxes of the tensor, have of these slabs. One file at a time is open.
+void read_hyperslabs(std::vector<Hyperslab> const& slabs, std::vector<Window> const& windows);
 
 }  // namespace shardops::io

@@ -57,7 +57,7 @@ std::vector<double> latitudes_of(std::string const& file, std::string const& dat
       if (coordinate.shape.size() != 1) continue;
       Index const count = std::min(coordinate.shape[0], most_latitudes);
       std::vector<double> values(count);
-      read_blocks(coordinate.blocks, {Window::row_major({{0, count}}, Element::float64, values.data())});
+      read_hyperslabs(coordinate.slabs, {Window::row_major({{0, count}}, Element::float64, values.data())});
       return values;
     }
     return {};

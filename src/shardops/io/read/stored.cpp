@@ -89,7 +89,7 @@ class StoredOrigin : public Origin {
   }
 
   Shape const& shape() const override { return joined_.shape; }
-  void read(std::vector<Window> const& windows) const override { read_blocks(joined_.blocks, windows); }
+  void read(std::vector<Window> const& windows) const override { read_hyperslabs(joined_.slabs, windows); }
   std::vector<std::string> files() const override { return {joined_.files.begin(), joined_.files.end()}; }
 
   std::string fingerprint() const override {
@@ -129,10 +129,10 @@ class StoredOrigin : public Origin {
     joined_.shape[axis_] = checked_sum(offset, part.shape[axis_]);
     volume(joined_.shape);
     joined_.files.merge(part.files);
-    for (Block& block : part.blocks) {
-      block.in_tensor[axis_].begin += offset;
-      block.in_tensor[axis_].end += offset;
-      joined_.blocks.push_back(std::move(block));
+    for (Hyperslab& slab : part.slabs) {
+      slab.in_tensor[axis_].begin += offset;
+      slab.in_tensor[axis_].end += offset;
+      joined_.slabs.push_back(std::move(slab));
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "shardops/core/shape.hpp"
 #include "shardops/exec/kernel.hpp"
@@ -31,6 +32,8 @@ struct Conv3dOptions {
   /// The work is cut into pieces whose buffers fit in these bytes, as far as the smallest piece does. The plan's own
   /// form of the weights does not count.
   Index workspace_bytes = 512'000'000;
+  /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
+  std::string kernel_name{};
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

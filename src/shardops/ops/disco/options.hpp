@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "shardops/core/index.hpp"
@@ -58,6 +59,8 @@ struct DiscoConvOptions {
   /// The most that halos and intermediate results should take together. Larger jobs go in passes over the channels.
   /// One channel's needs are met even if they are more.
   Index workspace_bytes = Index{192} << 20;
+  /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
+  std::string kernel_name{};
 };
 
 }  // namespace shardops

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "shardops/core/index.hpp"
@@ -33,6 +34,8 @@ struct KnnOptions {
   /// several batches. Neither this nor `workspace_bytes` changes a result.
   Index max_batch = 0;
   Kernel kernel = Kernel::automatic;
+  /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
+  std::string kernel_name{};
 };
 
 }  // namespace shardops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "shardops/core/index.hpp"
 #include "shardops/exec/kernel.hpp"
 
@@ -14,6 +16,8 @@ struct SiglipLossOptions {
   /// more, shorter messages, down to 64 by 64 pairs and one row.
   Index workspace_bytes = Index{160} << 20;
   Kernel kernel = Kernel::automatic;
+  /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
+  std::string kernel_name{};
 };
 
 }  // namespace shardops

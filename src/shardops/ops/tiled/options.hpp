@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "shardops/core/element.hpp"
 #include "shardops/exec/kernel.hpp"
@@ -34,6 +35,8 @@ struct TiledDecodeOptions {
   /// Every rank gets the whole video, and not just its part.
   bool replicate = false;
   Kernel kernel = Kernel::automatic;
+  /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
+  std::string kernel_name{};
 };
 
 }  // namespace shardops

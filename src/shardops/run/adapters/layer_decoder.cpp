@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "shardops/exec/shaped_view.hpp"
+#include "shardops/exec/views.hpp"
 #include "shardops/nn/kernels.hpp"
 #include "shardops/ops/conv3d/local_conv3d.hpp"
 

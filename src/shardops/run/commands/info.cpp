@@ -5,6 +5,7 @@
 #include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/target_simd.hpp"
+#include "shardops/run/adapter.hpp"
 #include "shardops/run/commands.hpp"
 #include "shardops/run/runtime.hpp"
 
@@ -36,6 +37,9 @@ int info() {
   fmt::print("transports  {}\n", fmt::join(transports, ", "));
   fmt::print("mpi         {}\n", mpi_version());
   fmt::print("hdf5        {}\n", io::hdf5_version());
+  for (Adapter const& adapter : adapters()) {
+    fmt::print("kernels     {}: {}\n", adapter.schema.name, fmt::join(adapter.kernels, ", "));
+  }
   return done;
 }
 

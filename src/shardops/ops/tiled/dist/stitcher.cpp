@@ -4,7 +4,7 @@
 
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/copy.hpp"
-#include "shardops/exec/shaped_view.hpp"
+#include "shardops/exec/views.hpp"
 #include "shardops/ops/tiled/plan/tables.hpp"
 
 namespace shardops::tiled {

@@ -12,21 +12,21 @@
 namespace shardops {
 
 /// One batch of messages. Destroying an unfinished one gives it up without waiting for other ranks.
-class Flight {
+class Request {
  public:
-  virtual ~Flight() = default;
+  virtual ~Request() = default;
   /// Advances the messages, and says whether all have arrived. Throws RunError.
   virtual bool arrived() = 0;
   /// Called once after they have, outside any kernel.
   virtual void finish() {}
 };
 
-class Carrier {
+class CommBackend {
  public:
-  virtual ~Carrier() = default;
+  virtual ~CommBackend() = default;
   /// The messages are to and from other ranks, not empty, and short enough for an int.
-  virtual std::unique_ptr<Flight> start(Space const& space, std::vector<Send> const& sends,
-                                        std::vector<Receive> const& receives) = 0;
+  virtual std::unique_ptr<Request> start(Space const& space, std::vector<Send> const& sends,
+                                         std::vector<Receive> const& receives) = 0;
 };
 
 /// Whether this MPI is known to take pointers to device memory.
@@ -34,8 +34,8 @@ bool mpi_takes_device_memory();
 bool has_nccl();
 
 /// Collective.
-std::shared_ptr<Carrier> make_nccl_carrier(Group const& group);
-std::shared_ptr<Carrier> make_mpi_carrier(Group const& group);
-std::shared_ptr<Carrier> make_staged_carrier(Group const& group);
+std::shared_ptr<CommBackend> make_nccl_backend(Group const& group);
+std::shared_ptr<CommBackend> make_mpi_backend(Group const& group);
+std::shared_ptr<CommBackend> make_staged_backend(Group const& group);
 
 }  // namespace shardops

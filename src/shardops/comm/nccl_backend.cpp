@@ -1,4 +1,4 @@
-#include "shardops/comm/carrier.hpp"
+#include "shardops/comm/backend.hpp"
 
 #ifdef SHARDOPS_NCCL
 
@@ -87,7 +87,7 @@ class Communicator {
   }
 
   /// Ends its kernels, which would otherwise hang every later fence. The cause is kept for the other transfers in
-  /// flight, as any of them may be the one that is awaited first.
+  /// request, as any of them may be the one that is awaited first.
   void abort(char const* cause) {
     if (handle_ == nullptr) return;
     ncclCommAbort(std::exchange(handle_, nullptr));
@@ -99,14 +99,14 @@ class Communicator {
   std::string cause_;
 };
 
-class NcclFlight : public Flight {
+class NcclRequest : public Request {
  public:
-  explicit NcclFlight(std::shared_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
-  NcclFlight(NcclFlight const&) = delete;
-  NcclFlight& operator=(NcclFlight const&) = delete;
+  explicit NcclRequest(std::shared_ptr<Communicator> communicator) : communicator_(std::move(communicator)) {}
+  NcclRequest(NcclRequest const&) = delete;
+  NcclRequest& operator=(NcclRequest const&) = delete;
 
-  ~NcclFlight() override {
-    if (!arrived_) communicator_->abort("it was dropped in flight");
+  ~NcclRequest() override {
+    if (!arrived_) communicator_->abort("it was dropped unfinished");
   }
 
   bool arrived() override {
@@ -123,12 +123,12 @@ class NcclFlight : public Flight {
   bool arrived_ = false;
 };
 
-class NcclCarrier : public Carrier {
+class NcclBackend : public CommBackend {
  public:
-  explicit NcclCarrier(Group const& group) : communicator_(std::make_shared<Communicator>(group)) {}
+  explicit NcclBackend(Group const& group) : communicator_(std::make_shared<Communicator>(group)) {}
 
-  std::unique_ptr<Flight> start(Space const& space, std::vector<Send> const& sends,
-                                std::vector<Receive> const& receives) override {
+  std::unique_ptr<Request> start(Space const& space, std::vector<Send> const& sends,
+                                 std::vector<Receive> const& receives) override {
     auto* const handle = communicator_->handle();
     Event(stream_of(space)).hold_back(side_stream());
     check_nccl(ncclGroupStart(), "ncclGroupStart");
@@ -144,7 +144,7 @@ class NcclCarrier : public Carrier {
     // The group is closed even after a failure.
     check_nccl(ncclGroupEnd(), "ncclGroupEnd");
     check_nccl(status, "ncclSend or ncclRecv");
-    return std::make_unique<NcclFlight>(communicator_);
+    return std::make_unique<NcclRequest>(communicator_);
   }
 
  private:
@@ -155,7 +155,7 @@ class NcclCarrier : public Carrier {
 
 bool has_nccl() { return true; }
 
-std::shared_ptr<Carrier> make_nccl_carrier(Group const& group) { return std::make_shared<NcclCarrier>(group); }
+std::shared_ptr<CommBackend> make_nccl_backend(Group const& group) { return std::make_shared<NcclBackend>(group); }
 
 }  // namespace shardops
 
@@ -165,7 +165,9 @@ namespace shardops {
 
 bool has_nccl() { return false; }
 
-std::shared_ptr<Carrier> make_nccl_carrier(Group const& /*group*/) { throw std::logic_error("this build has no NCCL"); }
+std::shared_ptr<CommBackend> make_nccl_backend(Group const& /*group*/) {
+  throw std::logic_error("this build has no NCCL");
+}
 
 }  // namespace shardops
 

@@ -1,4 +1,4 @@
-#include "shardops/comm/carrier.hpp"
+#include "shardops/comm/backend.hpp"
 
 #if defined(OPEN_MPI) && __has_include(<mpi-ext.h>)
 #include <mpi-ext.h>
@@ -11,9 +11,9 @@
 namespace shardops {
 namespace {
 
-class MpiFlight : public Flight {
+class MpiRequest : public Request {
  public:
-  MpiFlight(Group const& group, std::vector<Send> const& sends, std::vector<Receive> const& receives)
+  MpiRequest(Group const& group, std::vector<Send> const& sends, std::vector<Receive> const& receives)
       : requests_(receives.size() + sends.size(), MPI_REQUEST_NULL) {
     MPI_Request* request = requests_.data();
     for (Receive const& message : receives) {
@@ -27,10 +27,10 @@ class MpiFlight : public Flight {
           "MPI_Isend");
     }
   }
-  MpiFlight(MpiFlight const&) = delete;
-  MpiFlight& operator=(MpiFlight const&) = delete;
+  MpiRequest(MpiRequest const&) = delete;
+  MpiRequest& operator=(MpiRequest const&) = delete;
 
-  ~MpiFlight() override {
+  ~MpiRequest() override {
     for (MPI_Request& request : requests_) {
       if (request == MPI_REQUEST_NULL) continue;
       MPI_Cancel(&request);
@@ -49,14 +49,14 @@ class MpiFlight : public Flight {
   std::vector<MPI_Request> requests_;
 };
 
-class MpiCarrier : public Carrier {
+class MpiBackend : public CommBackend {
  public:
-  explicit MpiCarrier(Group group) : group_(std::move(group)) {}
+  explicit MpiBackend(Group group) : group_(std::move(group)) {}
 
-  std::unique_ptr<Flight> start(Space const& space, std::vector<Send> const& sends,
-                                std::vector<Receive> const& receives) override {
+  std::unique_ptr<Request> start(Space const& space, std::vector<Send> const& sends,
+                                 std::vector<Receive> const& receives) override {
     space.fence();  // MPI knows nothing of streams
-    return std::make_unique<MpiFlight>(group_, sends, receives);
+    return std::make_unique<MpiRequest>(group_, sends, receives);
   }
 
  private:
@@ -81,6 +81,6 @@ bool mpi_takes_device_memory() {
 #endif
 }
 
-std::shared_ptr<Carrier> make_mpi_carrier(Group const& group) { return std::make_shared<MpiCarrier>(group); }
+std::shared_ptr<CommBackend> make_mpi_backend(Group const& group) { return std::make_shared<MpiBackend>(group); }
 
 }  // namespace shardops

@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "shardops/comm/carrier.hpp"
+#include "shardops/comm/backend.hpp"
 #include "shardops/exec/buffer.hpp"
 #include "shardops/exec/copy.hpp"
 
 namespace shardops {
 namespace {
 
-/// Pinned memory is slow to get, so finished flights leave theirs for the next.
+/// Pinned memory is slow to get, so finished requests leave theirs for the next.
 class StagePool {
  public:
   Buffer<char> take(Index bytes) {
@@ -30,10 +30,10 @@ class StagePool {
   std::vector<Buffer<char>> idle_;
 };
 
-class StagedFlight : public Flight {
+class StagedRequest : public Request {
  public:
-  StagedFlight(Carrier& mpi, std::shared_ptr<StagePool> pool, Space const& space, std::vector<Send> sends,
-               std::vector<Receive> const& receives)
+  StagedRequest(CommBackend& mpi, std::shared_ptr<StagePool> pool, Space const& space, std::vector<Send> sends,
+                std::vector<Receive> const& receives)
       : pool_(std::move(pool)), space_(space), receives_(receives) {
     Index bytes = 0;
     for (Send const& message : sends) bytes += message.bytes;
@@ -47,10 +47,10 @@ class StagedFlight : public Flight {
       copy_to_host(space, next, message.data, message.bytes);
       message.data = std::exchange(next, next + message.bytes);
     }
-    flight_ = mpi.start(space, sends, staged);
+    request_ = mpi.start(space, sends, staged);
   }
 
-  bool arrived() override { return flight_->arrived(); }
+  bool arrived() override { return request_->arrived(); }
 
   void finish() override {
     char* next = stage_.data();
@@ -65,25 +65,25 @@ class StagedFlight : public Flight {
   Space space_;
   std::vector<Receive> receives_;
   Buffer<char> stage_;
-  std::unique_ptr<Flight> flight_;
+  std::unique_ptr<Request> request_;
 };
 
-class StagedCarrier : public Carrier {
+class StagedBackend : public CommBackend {
  public:
-  explicit StagedCarrier(Group const& group) : mpi_(make_mpi_carrier(group)) {}
+  explicit StagedBackend(Group const& group) : mpi_(make_mpi_backend(group)) {}
 
-  std::unique_ptr<Flight> start(Space const& space, std::vector<Send> const& sends,
-                                std::vector<Receive> const& receives) override {
-    return std::make_unique<StagedFlight>(*mpi_, pool_, space, sends, receives);
+  std::unique_ptr<Request> start(Space const& space, std::vector<Send> const& sends,
+                                 std::vector<Receive> const& receives) override {
+    return std::make_unique<StagedRequest>(*mpi_, pool_, space, sends, receives);
   }
 
  private:
-  std::shared_ptr<Carrier> mpi_;
+  std::shared_ptr<CommBackend> mpi_;
   std::shared_ptr<StagePool> pool_ = std::make_shared<StagePool>();
 };
 
 }  // namespace
 
-std::shared_ptr<Carrier> make_staged_carrier(Group const& group) { return std::make_shared<StagedCarrier>(group); }
+std::shared_ptr<CommBackend> make_staged_backend(Group const& group) { return std::make_shared<StagedBackend>(group); }
 
 }  // namespace shardops
