@@ -112,7 +112,7 @@ class KernelList {
   /// pays, or else the last that applies. Throws InputError.
   template <class Problem>
   Entry const& choose(Problem const& problem) const {
-    std::string const& name = problem.options.kernel_name;
+    std::string const name = problem.options.kernel_name;
     Kernel const form = resolve(problem.options.kernel);
     Entry const* chosen = nullptr;
     bool is_listed = false;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <string>
 
 #include "shardops/core/shape.hpp"
 #include "shardops/exec/kernel.hpp"
@@ -33,7 +32,7 @@ struct Conv3dOptions {
   /// form of the weights does not count.
   Index workspace_bytes = 512'000'000;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
-  std::string kernel_name{};
+  KernelName kernel_name{};
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

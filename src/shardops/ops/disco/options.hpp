@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "shardops/core/index.hpp"
@@ -60,7 +59,7 @@ struct DiscoConvOptions {
   /// One channel's needs are met even if they are more.
   Index workspace_bytes = Index{192} << 20;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
-  std::string kernel_name{};
+  KernelName kernel_name{};
 };
 
 }  // namespace shardops

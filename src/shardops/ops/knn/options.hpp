@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "shardops/core/index.hpp"
@@ -35,7 +34,7 @@ struct KnnOptions {
   Index max_batch = 0;
   Kernel kernel = Kernel::automatic;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
-  std::string kernel_name{};
+  KernelName kernel_name{};
 };
 
 }  // namespace shardops

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "shardops/core/index.hpp"
 #include "shardops/exec/kernel.hpp"
 
@@ -17,7 +15,7 @@ struct SiglipLossOptions {
   Index workspace_bytes = Index{160} << 20;
   Kernel kernel = Kernel::automatic;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
-  std::string kernel_name{};
+  KernelName kernel_name{};
 };
 
 }  // namespace shardops

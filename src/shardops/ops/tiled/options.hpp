@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <string>
 
 #include "shardops/core/element.hpp"
 #include "shardops/exec/kernel.hpp"
@@ -36,7 +35,7 @@ struct TiledDecodeOptions {
   bool replicate = false;
   Kernel kernel = Kernel::automatic;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
-  std::string kernel_name{};
+  KernelName kernel_name{};
 };
 
 }  // namespace shardops
