@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "conv3d/plain.hpp"
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 namespace shardops::test {
 namespace {
@@ -63,12 +63,15 @@ void check(Comm const& comm, Convolution const& unrounded, Partition partition, 
   Tensor<T, 5> const weight(shard.weight_shape, shard.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(shard.bias.size())}, shard.bias);
   std::vector<double> const want = problem.y();
-  for (Kernel const kernel : kernels()) {
-    problem.options.kernel = kernel;
+  for (std::string const& name : problem.kernel_names()) {
+    problem.options.kernel_name = name;
     SCOPED_TRACE(problem.describe() + " partition " + std::to_string(static_cast<int>(partition)));
     Index const held = buffer_usage().live_bytes;
     Conv3d<T> plan(comm, partition, shard.x_shape, weight.view(), bias.view(), problem.options);
     Index const workspace = buffer_usage().live_bytes - held;
+    if (plan.algorithm() != "none on this rank") {
+      EXPECT_TRUE(ran(plan.algorithm(), name));
+    }
     Box const box = plan.output_box();
     Tensor<Real<T>, 5> const y(extents(box));
     Index const sent = comm.sent_bytes();
@@ -89,7 +92,8 @@ void check(Comm const& comm, Convolution const& unrounded, Partition partition, 
     EXPECT_EQ(covered, volume(problem.y_shape()) * (partition == Partition::input_channels ? comm.size() : 1));
 
     auto const geometry = conv3d::geometry_of(problem.x_shape, problem.weight_shape, problem.options);
-    Cost const cost = conv3d::Schedule(geometry, partition, shards, element_of<T>(), problem.options).cost(comm.rank());
+    Cost const cost =
+        conv3d::Decomposition(geometry, partition, shards, element_of<T>(), problem.options).cost(comm.rank());
     EXPECT_EQ(comm.sent_bytes() - sent, cost.sent_bytes);
     EXPECT_EQ(workspace, cost.workspace_bytes);
   }
@@ -164,6 +168,50 @@ TEST(Conv3d, AMovedPlanRunsAgainOnNewInputWithoutTheCallersWeights) {
     plan.run(Space(), Tensor<float, 5>(shard.x_shape, shard.x).view(), y.view());
     EXPECT_TRUE(close(y.values(), problem.y(), tolerance<float>));
   }
+}
+
+TEST(Conv3d, NewWeightsGiveWhatANewPlanWould) {
+  Random random(8);
+  Conv3dOptions options;
+  options.groups = 2;
+  for (Partition const partition : partitions) {
+    Convolution problem = rounded<float>(convolution({2, 6, 5, 7, 6}, {6, 3, 3, 3, 3}, options));
+    Range const own = random.parts(split_size(problem, partition), world().size())[world().rank()];
+    for (std::string const& name : problem.kernel_names()) {
+      problem.options.kernel_name = name;
+      Convolution shard = shard_of(problem, partition, own, false);
+      auto const weight = [&] { return Tensor<float, 5>(shard.weight_shape, shard.weight); };
+      auto const bias = [&] { return Tensor<float, 1>({static_cast<Index>(shard.bias.size())}, shard.bias); };
+      auto const make = [&] {
+        return Conv3d<float>(Space(), world(), partition, shard.x_shape, weight().view(), bias().view(),
+                             problem.options);
+      };
+      auto const result = [&](Conv3d<float>& plan) {
+        Tensor<float, 5> const y(extents(plan.output_box()));
+        plan.run(Space(), Tensor<float, 5>(shard.x_shape, shard.x).view(), y.view());
+        return y.values();
+      };
+      Conv3d<float> plan = make();
+      for (bool const with_bias : {false, true}) {
+        problem.fill(random, with_bias);
+        shard = shard_of(problem, partition, own, false);
+        auto const new_weight = weight();
+        auto const new_bias = bias();
+        Index const allocations = buffer_usage().allocations;
+        plan.set_weights(Space(), new_weight.view(), new_bias.view());
+        EXPECT_EQ(buffer_usage().allocations, allocations);
+        Conv3d<float> fresh = make();
+        EXPECT_EQ(result(plan), result(fresh)) << problem.describe();
+      }
+    }
+  }
+}
+
+TEST(Conv3d, NewWeightsOfAnotherShapeAreRefusedOnAll) {
+  Conv3d<float> plan(world(), Partition::frames, {1, 2, 5, 5, 5}, Tensor<float, 5>({3, 2, 3, 3, 3}).view(), {});
+  Tensor<float, 5> const weight({3, 2, 3, 3, world().rank() == 0 ? 1 : 3});
+  EXPECT_THAT(refusal([&] { plan.set_weights(Space(), weight.view(), {}); }),
+              HasSubstr("weight has the shape [3, 2, 3, 3, 1]"));
 }
 
 /// What every rank is told when the last one passes these, and the others a sound shard.

@@ -1,9 +1,11 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <set>
 
 #include "conv3d/plain.hpp"
 #include "shardops/exec/host.hpp"
+#include "shardops/ops/conv3d/host/winograd.hpp"
 #include "shardops/ops/conv3d/local_conv3d.hpp"
 
 namespace shardops::test {
@@ -32,13 +34,14 @@ void check(Convolution const& unrounded, Shape const& usual_shape) {
   Convolution problem = rounded<T>(unrounded);
   Tensor<T, 5> const x(problem.x_shape, problem.x);
   std::vector<double> const want = problem.y();
-  for (Kernel const kernel : kernels()) {
-    problem.options.kernel = kernel;
+  for (std::string const& name : problem.kernel_names()) {
+    problem.options.kernel_name = name;
     SCOPED_TRACE(problem.describe());
     Index const held = buffer_usage().live_bytes;
     LocalConv3d<T> const plan = plan_for<T>(problem, usual_shape);
     auto const memory = local_conv3d_memory(usual_shape, problem.weight_shape, element_of<T>(), problem.options);
     EXPECT_EQ(buffer_usage().live_bytes - held, memory.plan_bytes);
+    EXPECT_TRUE(ran(plan.algorithm(), name));
     EXPECT_EQ(plan.scratch_bytes(), memory.scratch_bytes);
     Tensor<Real<T>, 5> const y(problem.y_shape());
     plan.run(Space(), x.view(), y.view(), to_device("scratch", std::vector<char>(plan.scratch_bytes(), '\xff')));
@@ -56,6 +59,7 @@ Conv3dOptions with(Algorithm algorithm, Index padding = 0, Index groups = 1) {
 
 TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
   Random random(1);
+  std::set<std::string> tried;
   for (int i = 0; i < 40; ++i) {
     Convolution problem = random_convolution(random);
     Shape usual = problem.x_shape;
@@ -63,17 +67,72 @@ TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
       (random.chance() ? usual : problem.x_shape)[axis] += random.integer(0, axis == 0 ? 1 : 4);
     problem.fill(random);
     check<float>(problem, usual);
+    for (std::string const& name : problem.kernel_names()) tried.insert(name);
   }
+  EXPECT_THAT(tried, testing::UnorderedElementsAreArray(conv3d::kernels().names()));
+}
+
+/// Which blocks the host's Winograd takes depends on the processor, so they are given here.
+template <class T>
+void check_blocking(Convolution const& problem, conv3d::WinogradBlocks const& blocks, std::string const& method) {
+  auto const geometry = conv3d::geometry_of(problem.x_shape, problem.weight_shape, problem.options);
+  conv3d::Problem const local{geometry, geometry.extent(), element_of<T>(), problem.options};
+  conv3d::HostWinograd<T> kernel(Space(), local, sized(blocks, local));
+  EXPECT_EQ(kernel.method(), method);
+  kernel.set_weights(Space(), Tensor<T, 5>(problem.weight_shape, problem.weight).view());
+  Tensor<T, 5> const x(problem.x_shape, problem.x);
+  Tensor<T, 1> const bias({geometry.outputs}, problem.bias);
+  Tensor<T, 5> const y(problem.y_shape());
+  conv3d::Patch const all = conv3d::patch_of(geometry.extent());
+  auto const scratch =
+      to_device("scratch", std::vector<char>(sized(blocks, local).scratch_bytes(host_workers()), '\xff'));
+  Progress progress(1);
+  kernel.run(Space(),
+             {geometry,
+              {conv3d::subtensor<T const>(x.view().data(), geometry.inputs, geometry.input_patch())},
+              bias.view(),
+              conv3d::subtensor(y.view().data(), geometry.outputs, all),
+              all},
+             Workspace(scratch), progress);
+  EXPECT_TRUE(close(y.values(), problem.y(), tolerance<T>)) << method;
 }
 
 TEST_F(Local, EveryBlockingForALargeLayerIsRight) {
-  // The usual shapes bring about each tile along T, with shared blocks and private ones.
-  Convolution const problem = convolution({1, 150, 7, 6, 9}, {70, 150, 3, 3, 3}, with(Algorithm::winograd));
-  for (Shape const& usual :
-       std::vector<Shape>{{1, 150, 3, 6, 6}, {1, 150, 4, 34, 34}, {1, 150, 18, 18, 18}, {4, 150, 34, 130, 130}}) {
-    check<float>(problem, usual);
+  if (!runs_on_host()) GTEST_SKIP();
+  auto const problem = rounded<float>(convolution({1, 150, 7, 8, 12}, {70, 150, 3, 3, 3}, with(Algorithm::winograd)));
+  for (Index const frames : {1, 2, 4}) {
+    for (bool const shared : {false, true}) {
+      std::string const method = "winograd F(" + std::to_string(frames) + "x4x4, 3x3x3) (simd), " +
+                                 (shared ? "shared" : "private") + " blocks";
+      check_blocking<float>(problem, {frames, {1, 4, 4, 8}, shared}, method);
+      check_blocking<double>(problem, {frames, {1, frames, 8, 4}, shared}, method);
+    }
   }
-  check<double>(problem, problem.x_shape);
+}
+
+TEST_F(Local, NewWeightsReplaceTheOld) {
+  Convolution problem = convolution({1, 3, 4, 5, 6}, {2, 3, 3, 3, 3});
+  LocalConv3d<float> plan = plan_for<float>(problem, problem.x_shape);
+  Random random(2);
+  problem.fill(random, false);
+  Tensor<float, 5> const weight(problem.weight_shape, problem.weight);
+  plan.set_weights(Space(), weight.view(), {});
+  Tensor<float, 5> const y(problem.y_shape());
+  Buffer<char> const scratch("scratch", plan.scratch_bytes());
+  plan.run(Space(), Tensor<float, 5>(problem.x_shape, problem.x).view(), y.view(), Workspace(scratch));
+  EXPECT_TRUE(close(y.values(), problem.y(), tolerance<float>));
+  EXPECT_THAT(refusal([&] { plan.set_weights(Space(), weight.view(), Tensor<float, 1>({3}).view()); }),
+              HasSubstr("bias has 3"));
+}
+
+TEST_F(Local, AKernelThatIsUnknownOrDoesNotApplyIsRefused) {
+  Convolution problem = convolution({1, 3, 4, 5, 6}, {2, 3, 1, 3, 3});
+  auto const forcing = [&](char const* name) {
+    problem.options.kernel_name = name;
+    return refusal([&] { plan_for<float>(problem, problem.x_shape); });
+  };
+  EXPECT_THAT(forcing("fft"), testing::AllOf(HasSubstr("\"fft\" is not a kernel"), HasSubstr("device_im2col")));
+  EXPECT_THAT(forcing("device_winograd"), HasSubstr("\"device_winograd\" does not apply"));
 }
 
 TEST_F(Local, FewOutputsOnLongRows) {

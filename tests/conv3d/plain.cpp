@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "shardops/ops/conv3d/kernel.hpp"
+
 namespace shardops::test {
 namespace {
 
@@ -82,7 +84,12 @@ std::string Convolution::describe() const {
       "x {} weight {} stride {} padding {} dilation {} groups {} mode {} causal {} algorithm {} kernel {} limit {}",
       to_string(x_shape), to_string(weight_shape), fmt::join(options.stride, ","), fmt::join(options.padding, ","),
       fmt::join(options.dilation, ","), options.groups, static_cast<int>(options.padding_mode), options.causal,
-      static_cast<int>(options.algorithm), static_cast<int>(options.kernel), options.workspace_bytes);
+      static_cast<int>(options.algorithm), std::string(options.kernel_name), options.workspace_bytes);
+}
+
+std::vector<std::string> Convolution::kernel_names() const {
+  auto const geometry = conv3d::geometry_of(x_shape, weight_shape, options);
+  return conv3d::kernels().names(conv3d::Problem{geometry, geometry.extent(), Element::float32, options});
 }
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options) {

@@ -23,6 +23,8 @@ struct Convolution {
   Shape y_shape() const;
   std::vector<double> y() const;
   std::string describe() const;
+  /// The kernels that apply to it.
+  std::vector<std::string> kernel_names() const;
 };
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options = {});

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "shardops/exec/require.hpp"
 #include "shardops/ops/conv3d/dist/halo_exchange.hpp"
 #include "shardops/ops/conv3d/dist/partial_sums.hpp"
-#include "shardops/ops/conv3d/engine.hpp"
 
 namespace shardops {
 namespace conv3d {
@@ -37,8 +37,8 @@ void require_shard(Conv3dPartition partition, Shape const& x, Shape const& weigh
 }
 
 /// Collective. Pieces the whole tensors' shapes together from the ranks' own.
-Schedule schedule_of(Comm const& comm, Conv3dPartition partition, Shape x, Shape weight, Element operand,
-                     Conv3dOptions const& options) {
+Decomposition decomposition_of(Comm const& comm, Conv3dPartition partition, Shape x, Shape weight, Element operand,
+                               Conv3dOptions const& options) {
   int const axis = split_axis(partition);
   Index& split = axis >= 0 ? x[2 + axis] : weight[splits_input_channels(partition) ? 1 : 0];
   std::vector<Range> const shards = ranges_of(comm.all_gather(split));
@@ -59,75 +59,91 @@ struct Conv3d<T>::Impl {
 
   struct Part {
     conv3d::Piece piece;
-    conv3d::Engine<T> engine;
+    conv3d::LocalKernel<T> local;
   };
 
-  Impl(Comm const& ranks, conv3d::Schedule whole_schedule, Shape own_x_shape, T const* weight, R const* bias,
+  Impl(Space const& space, Comm const& ranks, conv3d::Decomposition whole, Shape own_x_shape, Shape own_weight_shape,
        Kernel kernel)
       : comm(ranks),
-        schedule(std::move(whole_schedule)),
+        decomposition(std::move(whole)),
         x_shape(std::move(own_x_shape)),
-        output_box(schedule.output_box(comm.rank())),
+        weight_shape(std::move(own_weight_shape)),
+        output_box(decomposition.output_box(comm.rank())),
         first_group(first_group_of_x()) {
-    if (schedule.sums_partials()) sums.emplace(schedule, comm.rank(), kernel, std::exchange(bias, nullptr));
-    if (conv3d::split_axis(schedule.partition()) >= 0) halos.emplace(schedule, comm.rank());
-    Index scratch_bytes = 0;
-    for (conv3d::Piece const& piece : schedule.pieces(comm.rank())) {
-      conv3d::Method const& method = schedule.method(piece, comm.rank());
-      T const* const filters = weight + piece.output * piece.geometry.inputs * piece.geometry.taps();
-      parts.push_back({piece, {piece.geometry, method, filters, bias == nullptr ? nullptr : bias + piece.output}});
-      scratch_bytes = greater(scratch_bytes, method.scratch_bytes);
+    Index workspace_bytes = 0;
+    for (conv3d::Piece const& piece : decomposition.pieces(comm.rank())) {
+      parts.push_back({piece, {space, decomposition.problem(piece, comm.rank())}});
+      workspace_bytes = greater(workspace_bytes, parts.back().local.workspace_bytes);
+      kernel = parts.back().local.entry->form;
     }
-    scratch = {"shardops::conv3d::scratch", scratch_bytes};
+    workspace = {"shardops::conv3d::workspace", workspace_bytes};
+    if (decomposition.sums_partials()) sums.emplace(decomposition, comm.rank(), kernel);
+    if (conv3d::split_axis(decomposition.partition()) >= 0) halos.emplace(decomposition, comm.rank());
   }
 
   Index first_group_of_x() const {
-    conv3d::Geometry const& whole = schedule.whole();
-    if (schedule.partition() != Conv3dPartition::output_channels || x_shape[1] == whole.groups * whole.inputs) return 0;
-    Range const used = schedule.groups(comm.rank());
+    conv3d::Geometry const& whole = decomposition.whole();
+    if (decomposition.partition() != Conv3dPartition::output_channels || x_shape[1] == whole.groups * whole.inputs)
+      return 0;
+    Range const used = decomposition.groups(comm.rank());
     if (x_shape[1] == used.size() * whole.inputs) return used.begin;
     throw InputError("x", fmt::format("x has {} channels on a rank that needs all {}, or the {} of its own groups",
                                       x_shape[1], whole.groups * whole.inputs, used.size() * whole.inputs));
   }
 
-  void compute(Space const& space, conv3d::Source<T> const& x, conv3d::Block<R> const& y, conv3d::Patch const& patch,
-               Progress& progress) const {
-    for (auto const& [piece, engine] : parts) {
-      conv3d::Job<T> job{piece.geometry, x, y.from_channel(piece.output), patch};
-      job.x.own = x.own.from_channel((piece.group - first_group) * piece.geometry.inputs);
-      engine.run(space, job, scratch.data(), progress);
+  void compute(Space const& space, conv3d::HaloedInput<T> const& x, conv3d::Subtensor<R> const& y,
+               conv3d::Patch const& patch, Progress& progress) const {
+    for (auto const& [piece, local] : parts) {
+      conv3d::Geometry const& geometry = piece.geometry;
+      Index const first_input = (piece.group - first_group) * geometry.inputs;
+      conv3d::Operands<T> operands{geometry, x, local.bias.view(),
+                                   y.channels({piece.output, piece.output + geometry.groups * geometry.outputs}),
+                                   patch};
+      operands.x.own = x.own.channels({first_input, first_input + geometry.groups * geometry.inputs});
+      local.kernel->run(space, operands, Workspace(workspace), progress);
     }
   }
 
   Comm comm;
-  conv3d::Schedule schedule;
+  conv3d::Decomposition decomposition;
   Shape x_shape;
+  Shape weight_shape;
   Box output_box;
   /// The group that this rank's x begins with.
   Index first_group;
   std::optional<conv3d::PartialSums<R>> sums;
   std::optional<conv3d::HaloExchange<T>> halos;
   std::vector<Part> parts;
-  Buffer<char> scratch;
+  Buffer<char> workspace;
 };
 
 template <class T>
-Conv3d<T>::Conv3d(Comm const& comm, Conv3dPartition partition, Shape const& x_shape, In<T, 5> weight,
-                  In<Real<T>, 1> bias, Conv3dOptions const& options) {
+Conv3d<T>::Conv3d(Space const& space, Comm const& comm, Conv3dPartition partition, Shape const& x_shape,
+                  In<T, 5> weight, In<Real<T>, 1> bias, Conv3dOptions const& options) {
   Region const region("shardops::conv3d::plan");
   conv3d::require_same_options(comm, partition, options);
   Shape const weight_shape = shape_of(weight);
-  bool const has_bias = comm.max(static_cast<Index>(bias.size())) > 0;
+  comm.agree([&] { conv3d::require_shard(partition, x_shape, weight_shape, options.groups); });
+  auto const decomposition = conv3d::decomposition_of(comm, partition, x_shape, weight_shape, element_of<T>(), options);
   comm.agree([&] {
-    conv3d::require_shard(partition, x_shape, weight_shape, options.groups);
-    require_contiguous("weight", weight);
-    if (has_bias) require_shape("bias", bias, {weight_shape[0]});
+    impl_ = std::make_unique<Impl>(space, comm, decomposition, x_shape, weight_shape, resolve(options.kernel));
   });
-  auto const schedule = conv3d::schedule_of(comm, partition, x_shape, weight_shape, element_of<T>(), options);
-  comm.agree([&] {
-    impl_ = std::make_unique<Impl>(comm, schedule, x_shape, weight.data(), has_bias ? bias.data() : nullptr,
-                                   resolve(options.kernel));
+  set_weights(space, weight, bias);
+  space.fence();
+}
+
+template <class T>
+void Conv3d<T>::set_weights(Space const& space, In<T, 5> weight, In<Real<T>, 1> bias) {
+  Region const region("shardops::conv3d::set_weights");
+  Impl& plan = *impl_;
+  bool const has_bias = plan.comm.max(static_cast<Index>(bias.size())) > 0;
+  plan.comm.agree([&] {
+    require_shape("weight", weight, plan.weight_shape);
+    if (has_bias) require_shape("bias", bias, {plan.weight_shape[0]});
   });
+  // Partial sums get the bias once, after they are added.
+  if (plan.sums) plan.sums->set_bias(space, std::exchange(bias, {}));
+  for (auto& [piece, local] : plan.parts) local.set_weights(space, weight, bias, piece.output);
 }
 
 template <class T>
@@ -146,27 +162,27 @@ template <class T>
 void Conv3d<T>::run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y) {
   Region const region("shardops::conv3d");
   Impl const& plan = *impl_;
-  conv3d::Schedule const& schedule = plan.schedule;
+  conv3d::Decomposition const& decomposition = plan.decomposition;
   plan.comm.agree([&] {
     require_shape("x", x, plan.x_shape);
     require_shape("y", y, extents(plan.output_box));
   });
-  int const axis = conv3d::split_axis(schedule.partition());
-  conv3d::Patch held = schedule.whole().input_patch();
-  if (axis >= 0) held.sides[axis] = schedule.shard(plan.comm.rank());
-  conv3d::Patch const patch = schedule.output_patch(plan.comm.rank());
-  auto const own = conv3d::block_of(x.data(), plan.x_shape[1], held);
-  auto const result = conv3d::block_of(y.data(), plan.output_box[1].size(), patch);
-  Progress progress(plan.sums ? volume(schedule.whole().output_shape()) : volume(plan.output_box));
+  int const axis = conv3d::split_axis(decomposition.partition());
+  conv3d::Patch held = decomposition.whole().input_patch();
+  if (axis >= 0) held.sides[axis] = decomposition.shard(plan.comm.rank());
+  conv3d::Patch const patch = decomposition.output_patch(plan.comm.rank());
+  auto const own = conv3d::subtensor(x.data(), plan.x_shape[1], held);
+  auto const result = conv3d::subtensor(y.data(), plan.output_box[1].size(), patch);
+  Progress progress(plan.sums ? volume(decomposition.whole().output_shape()) : volume(plan.output_box));
 
   if (plan.sums) {
-    auto const partial = [&](conv3d::Patch const& slab, conv3d::Block<Real<T>> const& to) {
+    auto const partial = [&](conv3d::Patch const& slab, conv3d::Subtensor<Real<T>> const& to) {
       plan.compute(space, {own}, to, slab, progress);
     };
     return plan.sums->run(space, plan.comm, partial, result);
   }
   if (!plan.halos) return plan.compute(space, {own}, result, patch, progress);
-  conv3d::Tiling const slabs = schedule.slabs();
+  conv3d::Tiling const slabs = decomposition.slabs();
   for (Index i = 0; i < slabs.count(); ++i) {
     conv3d::Patch slab = slabs[i];
     slab.sides[axis] = patch.sides[axis];
@@ -176,7 +192,7 @@ void Conv3d<T>::run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y) {
 
 template <class T>
 std::string Conv3d<T>::algorithm() const {
-  return impl_->parts.empty() ? "none on this rank" : impl_->parts.front().engine.method().name();
+  return impl_->parts.empty() ? "none on this rank" : impl_->parts.front().local.algorithm();
 }
 
 template class Conv3d<float>;

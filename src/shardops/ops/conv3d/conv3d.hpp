@@ -16,14 +16,23 @@ class Conv3d {
  public:
   /// Collective. `x_shape`, `weight` and `bias` are this rank's, as `partition` describes them; `bias` may be empty.
   /// Checks the sizes on every rank, keeps its own form of the weights and the bias, and allocates all workspace.
+  /// Reads the views in the order of `space`, and waits for it.
+  Conv3d(Space const& space, Comm const& comm, Conv3dPartition partition, Shape const& x_shape, In<T, 5> weight,
+         In<Real<T>, 1> bias, Conv3dOptions const& options = {});
+  /// The same on the default instance.
   Conv3d(Comm const& comm, Conv3dPartition partition, Shape const& x_shape, In<T, 5> weight, In<Real<T>, 1> bias,
-         Conv3dOptions const& options = {});
+         Conv3dOptions const& options = {})
+      : Conv3d(Space(), comm, partition, x_shape, weight, bias, options) {}
   Conv3d(Conv3d&& other) noexcept;
   Conv3d& operator=(Conv3d&& other) noexcept;
   ~Conv3d();
 
   /// The part of the whole y that this rank gets.
   Box const& output_box() const;
+
+  /// Collective. Replaces the weights and the bias, in the order of `space` and without allocating. They have the
+  /// constructor's shapes, or `bias` is empty on every rank for none.
+  void set_weights(Space const& space, In<T, 5> weight, In<Real<T>, 1> bias);
 
   /// Collective. x has `x_shape`, and y the extents of output_box(). They must not overlap.
   void run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y);

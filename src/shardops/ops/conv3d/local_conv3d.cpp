@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/conv3d/engine.hpp"
+#include "shardops/ops/conv3d/local_kernel.hpp"
 
 namespace shardops {
 
@@ -11,19 +11,24 @@ template <class T>
 struct LocalConv3d<T>::Impl {
   Shape weight_shape;
   Conv3dOptions options;
-  conv3d::Engine<T> engine;
+  conv3d::LocalKernel<T> local;
 };
 
 template <class T>
-LocalConv3d<T>::LocalConv3d(Shape const& usual_x_shape, In<T, 5> weight, In<Real<T>, 1> bias,
+LocalConv3d<T>::LocalConv3d(Space const& space, Shape const& usual_x_shape, In<T, 5> weight, In<Real<T>, 1> bias,
                             Conv3dOptions const& options) {
-  Shape const weight_shape = shape_of(weight);
-  auto const geometry = conv3d::geometry_of(usual_x_shape, weight_shape, options);
-  require_contiguous("weight", weight);
-  conv3d::require_bias(static_cast<Index>(bias.size()), weight_shape[0]);
-  auto const method = conv3d::choose_method(geometry, geometry.extent(), element_of<T>(), options);
-  impl_ = std::make_unique<Impl>(
-      Impl{weight_shape, options, {geometry, method, weight.data(), bias.size() > 0 ? bias.data() : nullptr}});
+  auto const geometry = conv3d::geometry_of(usual_x_shape, shape_of(weight), options);
+  conv3d::Problem const problem{geometry, geometry.extent(), element_of<T>(), options};
+  impl_ = std::make_unique<Impl>(Impl{shape_of(weight), options, {space, problem}});
+  set_weights(space, weight, bias);
+  space.fence();
+}
+
+template <class T>
+void LocalConv3d<T>::set_weights(Space const& space, In<T, 5> weight, In<Real<T>, 1> bias) {
+  require_shape("weight", weight, impl_->weight_shape);
+  conv3d::require_bias(side(bias, 0), side(weight, 0));
+  impl_->local.set_weights(space, weight, bias);
 }
 
 template <class T>
@@ -35,37 +40,44 @@ LocalConv3d<T>::~LocalConv3d() = default;
 
 template <class T>
 Index LocalConv3d<T>::scratch_bytes() const {
-  return impl_->engine.method().scratch_bytes;
+  return impl_->local.workspace_bytes;
 }
 
 template <class T>
 void LocalConv3d<T>::run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y, Buffer<char> const& scratch) const {
-  auto const geometry = conv3d::geometry_of(shape_of(x), impl_->weight_shape, impl_->options);
-  require_contiguous("x", x);
-  require_shape("y", y, geometry.output_shape());
   if (scratch.size() < scratch_bytes()) {
     throw InputError("scratch",
                      fmt::format("scratch has {} bytes, but {} are needed", scratch.size(), scratch_bytes()));
   }
+  run(space, x, y, Workspace(scratch));
+}
+
+template <class T>
+void LocalConv3d<T>::run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y, Workspace workspace) const {
+  auto const geometry = conv3d::geometry_of(shape_of(x), impl_->weight_shape, impl_->options);
+  require_contiguous("x", x);
+  require_shape("y", y, geometry.output_shape());
   auto const patch = conv3d::patch_of(geometry.extent());
-  conv3d::Job<T> const job{geometry,
-                           {conv3d::block_of(x.data(), geometry.groups * geometry.inputs, geometry.input_patch())},
-                           conv3d::block_of(y.data(), geometry.groups * geometry.outputs, patch),
-                           patch};
+  conv3d::Operands<T> const operands{geometry,
+                                     {conv3d::subtensor(x.data(), side(x, 1), geometry.input_patch())},
+                                     impl_->local.bias.view(),
+                                     conv3d::subtensor(y.data(), side(y, 1), patch),
+                                     patch};
   Progress progress(static_cast<Index>(y.size()));
-  impl_->engine.run(space, job, scratch.data(), progress);
+  impl_->local.kernel->run(space, operands, workspace.take_part(scratch_bytes()), progress);
 }
 
 template <class T>
 std::string LocalConv3d<T>::algorithm() const {
-  return impl_->engine.method().name();
+  return impl_->local.algorithm();
 }
 
 LocalConv3dMemory local_conv3d_memory(Shape const& usual_x_shape, Shape const& weight_shape, Element operand,
                                       Conv3dOptions const& options) {
   auto const geometry = conv3d::geometry_of(usual_x_shape, weight_shape, options);
-  auto const method = conv3d::choose_method(geometry, geometry.extent(), operand, options);
-  return {method.plan_bytes, method.scratch_bytes};
+  conv3d::Problem const problem{geometry, geometry.extent(), operand, options};
+  KernelMemory const memory = conv3d::kernels().choose(problem).memory(problem);
+  return {memory.held_bytes + conv3d::real(weight_shape[0] * size_of(real_of(operand))), memory.workspace_bytes};
 }
 
 template class LocalConv3d<float>;

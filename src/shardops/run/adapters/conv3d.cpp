@@ -5,14 +5,14 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 #include "shardops/run/adapters/conv3d_keys.hpp"
 
 namespace shardops::run {
 namespace {
 
 using Partition = Conv3dPartition;
-using SharedSchedule = std::shared_ptr<conv3d::Schedule const>;
+using SharedDecomposition = std::shared_ptr<conv3d::Decomposition const>;
 
 enum class PartitionKey { automatic, input_channels, output_channels, space };
 
@@ -39,21 +39,22 @@ Partition partition_of(PartitionKey key, conv3d::Geometry const& geometry, int r
 }
 
 /// The shard of x as the library sees it. It is a box of the whole unless it has slices of several groups.
-Box x_box(conv3d::Schedule const& schedule, int rank) {
-  conv3d::Geometry const& whole = schedule.whole();
-  Range const groups = schedule.groups(rank);
-  Range const own = schedule.shard(rank);
+Box x_box(conv3d::Decomposition const& decomposition, int rank) {
+  conv3d::Geometry const& whole = decomposition.whole();
+  Range const groups = decomposition.groups(rank);
+  Range const own = decomposition.shard(rank);
   Box box = whole.input_patch().box({groups.begin * whole.inputs, groups.end * whole.inputs});
-  if (conv3d::splits_input_channels(schedule.partition())) box[1] = {own.begin, own.begin + whole.groups * own.size()};
-  if (int const axis = conv3d::split_axis(schedule.partition()); axis >= 0) box[2 + axis] = own;
+  if (conv3d::splits_input_channels(decomposition.partition()))
+    box[1] = {own.begin, own.begin + whole.groups * own.size()};
+  if (int const axis = conv3d::split_axis(decomposition.partition()); axis >= 0) box[2 + axis] = own;
   return box;
 }
 
-std::vector<Box> x_boxes(conv3d::Schedule const& schedule, int rank) {
-  conv3d::Geometry const& whole = schedule.whole();
-  Range const own = schedule.shard(rank);
-  Box box = x_box(schedule, rank);
-  if (!schedule.sums_partials() || whole.groups == 1 || own.empty() || own.size() == whole.inputs) return {box};
+std::vector<Box> x_boxes(conv3d::Decomposition const& decomposition, int rank) {
+  conv3d::Geometry const& whole = decomposition.whole();
+  Range const own = decomposition.shard(rank);
+  Box box = x_box(decomposition, rank);
+  if (!decomposition.sums_partials() || whole.groups == 1 || own.empty() || own.size() == whole.inputs) return {box};
   std::vector<Box> boxes;
   for (Index item = 0; item < whole.batch; ++item) {
     for (Index first = 0; first < whole.groups * whole.inputs; first += whole.inputs) {
@@ -65,7 +66,7 @@ std::vector<Box> x_boxes(conv3d::Schedule const& schedule, int rank) {
   return boxes;
 }
 
-std::string decomposition_of(Partition partition, int ranks) {
+std::string in_words(Partition partition, int ranks) {
   if (ranks == 1) return "one rank";
   if (int const axis = conv3d::split_axis(partition); axis >= 0)
     return fmt::format("space: {} with halos", "THW"[axis]);
@@ -73,33 +74,37 @@ std::string decomposition_of(Partition partition, int ranks) {
 }
 
 template <class T>
-Plan plan_of(Comm const& comm, conv3d::Schedule const& schedule, Conv3dOptions const& options, Shards const& inputs,
-             Shards const& outputs) {
-  Shape const shape = extents(x_box(schedule, comm.rank()));
-  auto const convolution = std::make_shared<Conv3d<T>>(comm, schedule.partition(), shape, inputs["weight"].view<T, 5>(),
-                                                       inputs["bias"].view<Real<T>, 1>(), options);
+Plan plan_of(Comm const& comm, conv3d::Decomposition const& decomposition, Conv3dOptions const& options,
+             Shards const& inputs, Shards const& outputs) {
+  Shape const shape = extents(x_box(decomposition, comm.rank()));
+  auto const convolution =
+      std::make_shared<Conv3d<T>>(comm, decomposition.partition(), shape, inputs["weight"].view<T, 5>(),
+                                  inputs["bias"].view<Real<T>, 1>(), options);
   In<T, 5> const x = view_of(inputs["x"].data<T>(), shape[0], shape[1], shape[2], shape[3], shape[4]);
   Out<Real<T>, 5> const y = outputs["y"].view<Real<T>, 5>();
   std::string algorithm = comm.broadcast(convolution->algorithm(), 0);
-  if (comm.size() > 1) algorithm += "; " + decomposition_of(schedule.partition(), comm.size());
+  if (comm.size() > 1) algorithm += "; " + in_words(decomposition.partition(), comm.size());
   return {[convolution, x, y](Space const& space) { convolution->run(space, x, y); }, algorithm, {}};
 }
 
 Blueprint draft(deck::Keys const& keys, StepContext& context) {
   Shape const x_shape = context.shape(keys, "x", {"B", "C", "T", "H", "W"}, true);
-  Conv3dSettings const settings = conv3d_settings(keys, context, x_shape);
+  Conv3dSettings settings = conv3d_settings(keys, context, x_shape);
+  settings.options.kernel_name = kernel_name_of(keys);
   Shape const& weight_shape = settings.weight_shape;
   auto const geometry = conv3d::geometry_of(x_shape, weight_shape, settings.options);
   int const ranks = context.ranks();
   Element const operand = context.precision();
+  // Refuses a bad kernel_name here, where its line is known.
+  conv3d::kernels().choose(conv3d::Problem{geometry, geometry.extent(), operand, settings.options});
   Partition const partition = partition_of(keys.choice<PartitionKey>("partition"), geometry, ranks);
-  SharedSchedule const schedule = std::make_shared<conv3d::Schedule>(
+  SharedDecomposition const decomposition = std::make_shared<conv3d::Decomposition>(
       geometry, partition, conv3d::even_shards(geometry, partition, ranks), operand, settings.options);
 
   bool const by_outputs = partition == Partition::output_channels;
   bool const by_space = conv3d::split_axis(partition) >= 0;
   Blueprint blueprint;
-  blueprint.inputs = {{"x", x_shape, operand, [schedule](int rank) { return x_boxes(*schedule, rank); }},
+  blueprint.inputs = {{"x", x_shape, operand, [decomposition](int rank) { return x_boxes(*decomposition, rank); }},
                       {"weight", weight_shape, operand,
                        by_space ? replicated(weight_shape) : split_along(weight_shape, by_outputs ? 0 : 1, ranks)}};
   if (settings.has_bias) {
@@ -108,14 +113,14 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
         {"bias", shape, real_of(operand), by_outputs ? split_along(shape, 0, ranks) : replicated(shape)});
   }
   blueprint.outputs = {{"y", settings.output_shape, real_of(operand),
-                        [schedule](int rank) { return std::vector<Box>{schedule->output_box(rank)}; }}};
-  blueprint.decomposition = decomposition_of(partition, ranks);
+                        [decomposition](int rank) { return std::vector<Box>{decomposition->output_box(rank)}; }}};
+  blueprint.decomposition = in_words(partition, ranks);
   blueprint.flops = 2 * conv3d::real(geometry.weights()) * conv3d::positions_in(geometry.extent());
-  blueprint.cost = [schedule](int rank) { return schedule->cost(rank); };
-  blueprint.build = [schedule, operand, options = settings.options](Comm const& comm, Shards const& inputs,
-                                                                    Shards const& outputs) {
-    return visit_real(operand,
-                      [&](auto value) { return plan_of<decltype(value)>(comm, *schedule, options, inputs, outputs); });
+  blueprint.cost = [decomposition](int rank) { return decomposition->cost(rank); };
+  blueprint.build = [decomposition, operand, options = settings.options](Comm const& comm, Shards const& inputs,
+                                                                         Shards const& outputs) {
+    return visit_real(
+        operand, [&](auto value) { return plan_of<decltype(value)>(comm, *decomposition, options, inputs, outputs); });
   };
   return blueprint;
 }
@@ -128,7 +133,9 @@ Adapter conv3d_adapter() {
   keys.push_back(deck::Key("partition", deck::Type::choice, "what the ranks split; auto takes the cheapest")
                      .one_of({"auto", "input_channels", "output_channels", "space"})
                      .defaults_to("\"auto\""));
-  return {{"conv3d", "3-D convolution, as torch.nn.functional.conv3d; makes y [B, O, T', H', W']", keys}, draft};
+  return {{"conv3d", "3-D convolution, as torch.nn.functional.conv3d; makes y [B, O, T', H', W']", keys},
+          draft,
+          conv3d::kernels().names()};
 }
 
 }  // namespace shardops::run

@@ -1,34 +1,33 @@
+// F(4, 3) along H and W, with the sum along T left to the GEMMs.
+
 #include "shardops/ops/conv3d/plan/winograd.hpp"
 #include "shardops/exec/gemm/gemm.hpp"
-#include "shardops/exec/team.hpp"
-#include "shardops/ops/conv3d/device/team.hpp"
+#include "shardops/ops/conv3d/device/common.hpp"
 
 namespace shardops::conv3d {
 
-/// The tiles of a patch, numbered by frame, batch item, row and column, so that the next frame's lie `in_frame` on.
-struct Tiles {
-  explicit Tiles(Patch const& whole)
-      : patch(whole),
-        height(ceil_div(patch.sides[1].size(), tile_side)),
-        width(ceil_div(patch.sides[2].size(), tile_side)),
-        in_frame(patch.batch.size() * height * width),
-        of_outputs(patch.sides[0].size() * in_frame),
-        of_inputs(of_outputs + 2 * in_frame) {}
-
-  /// A tile's first output.
-  KOKKOS_FUNCTION Position corner(Index tile) const {
-    Index const row = tile % in_frame / width;
-    return {patch.batch.begin + row / height, patch.sides[0].begin + tile / in_frame,
-            patch.sides[1].begin + row % height * tile_side, patch.sides[2].begin + tile % width * tile_side};
+/// Both are [group, point, channel, frame, batch, row of tiles, tile]. So neighbouring threads write neighbouring
+/// values, and the frames of each tap along T are a block of columns for a GEMM.
+template <class R>
+struct WinogradViews {
+  WinogradViews(Geometry const& geometry, Extent const& piece, Workspace& workspace) {
+    auto const take = [&](Index channels, Index frames) {
+      return workspace.take<R>(geometry.groups, tile_points, channels, frames, piece[0], ceil_div(piece[2], tile_side),
+                               ceil_div(piece[3], tile_side));
+    };
+    inputs = take(geometry.inputs, piece[1] + 2);
+    outputs = take(geometry.outputs, piece[1]);
   }
 
-  Patch patch;
-  Index height;
-  Index width;
-  Index in_frame;
-  Index of_outputs;
-  Index of_inputs;
+  Out<R, 7> inputs;
+  Out<R, 7> outputs;
 };
+
+/// One item for all points of a tile.
+template <class Points>
+Grid<6> grid_of_tiles(Points const& points) {
+  return grid(side(points, 0), side(points, 2), side(points, 3), side(points, 4), side(points, 5), side(points, 6));
+}
 
 /// A loop that every compiler unrolls, so that the array it indexes can stay in registers.
 template <int Count, class Body>
@@ -69,132 +68,148 @@ KOKKOS_FORCEINLINE_FUNCTION void to_outputs(R* x) {
   x[3 * Step] = a * a * near_odd + b * b * far_odd + x[5 * Step];
 }
 
-/// `points` is [group][point][input][tile], so that neighbouring threads write neighbouring values.
 template <class T>
-void transform_inputs(Space const& space, Job<T> const& job, Tiles const& tiles, Real<T>* points) {
+void transform_inputs(Space const& space, Operands<T> const& operands, Out<Real<T>, 7> points) {
   using R = Real<T>;
-  Index const point_size = job.geometry.inputs * tiles.of_inputs;
   for_each(
-      space, "shardops::conv3d::winograd_input", job.geometry.groups * point_size, KOKKOS_LAMBDA(Index item) {
-        Axis const* const axes = job.geometry.axes;
-        Position const corner = tiles.corner(item % tiles.of_inputs);
-        Index const channel = item / tiles.of_inputs;
+      space, "shardops::conv3d::winograd_input", grid_of_tiles(points),
+      KOKKOS_LAMBDA(Index group, Index c, Index frame, Index b, Index row, Index column) {
+        auto const& axes = operands.geometry.axes;
+        Position const corner = position_in(operands.patch, b, frame, row * tile_side, column * tile_side);
         R tile[tile_points];
-        // Samples that no output of the patch needs may be on another rank.
-        unrolled<tile_points>([&](int i) {
-          Index const h = corner.h + i / tile_span;
-          Index const w = corner.w + i % tile_span;
-          bool const needed = h < tiles.patch.sides[1].end + 2 && w < tiles.patch.sides[2].end + 2;
-          Position const p{corner.batch, axes[0].sample(corner.t), axes[1].sample(h), axes[2].sample(w)};
-          tile[i] = needed ? static_cast<R>(job.sample(channel, p)) : R{0};
+        unrolled<tile_span>([&](int i) {
+          unrolled<tile_span>([&](int j) {
+            // Samples that no output of the patch needs may be on another rank.
+            bool const needed =
+                corner.h + i < operands.patch.sides[1].end + 2 && corner.w + j < operands.patch.sides[2].end + 2;
+            Position const p{corner.batch, axes[0].sample(corner.t), axes[1].sample(corner.h, i),
+                             axes[2].sample(corner.w, j)};
+            tile[i * tile_span + j] =
+                needed ? static_cast<R>(operands.sample(group * operands.geometry.inputs + c, p)) : R{0};
+          });
         });
         unrolled<tile_span>([&](int i) { to_points<tile_span>(tile + i); });
         unrolled<tile_span>([&](int i) { to_points<1>(tile + i * tile_span); });
-        R* const to = points + item / point_size * tile_points * point_size + item % point_size;
-        unrolled<tile_points>([&](int i) { to[i * point_size] = tile[i]; });
+        unrolled<tile_points>([&](int point) { points(group, point, c, frame, b, row, column) = tile[point]; });
       });
 }
 
 template <class T>
-void transform_outputs(Space const& space, Job<T> const& job, Tiles const& tiles, Real<T> const* points,
-                       Real<T> const* bias) {
+void transform_outputs(Space const& space, Operands<T> const& operands, In<Real<T>, 7> points) {
   using R = Real<T>;
-  Index const point_size = job.geometry.outputs * tiles.of_outputs;
   for_each(
-      space, "shardops::conv3d::winograd_output", job.geometry.groups * point_size, KOKKOS_LAMBDA(Index item) {
-        R const* const from = points + item / point_size * tile_points * point_size + item % point_size;
+      space, "shardops::conv3d::winograd_output", grid_of_tiles(points),
+      KOKKOS_LAMBDA(Index group, Index c, Index frame, Index b, Index row, Index column) {
         R tile[tile_points];
-        unrolled<tile_points>([&](int i) { tile[i] = from[i * point_size]; });
+        unrolled<tile_points>([&](int point) { tile[point] = points(group, point, c, frame, b, row, column); });
         unrolled<tile_span>([&](int i) { to_outputs<tile_span>(tile + i); });
         unrolled<tile_side>([&](int i) { to_outputs<1>(tile + i * tile_span); });
-        Position const corner = tiles.corner(item % tiles.of_outputs);
-        Index const channel = item / tiles.of_outputs;
-        R* const to = job.y.at(channel, corner);
-        unrolled<tile_side * tile_side>([&](int i) {
-          Index const h = i / tile_side;
-          Index const w = i % tile_side;
-          if (corner.h + h >= tiles.patch.sides[1].end || corner.w + w >= tiles.patch.sides[2].end) return;
-          to[h * job.y.row_stride + w] = tile[h * tile_span + w] + bias[channel];
+        Index const output = group * operands.geometry.outputs + c;
+        R const bias = operands.bias(output);
+        unrolled<tile_side>([&](int i) {
+          unrolled<tile_side>([&](int j) {
+            Position const p = position_in(operands.patch, b, frame, row * tile_side + i, column * tile_side + j);
+            if (p.h >= operands.patch.sides[1].end || p.w >= operands.patch.sides[2].end) return;
+            operands.y(output, p) = tile[i * tile_span + j] + bias;
+          });
         });
       });
 }
 
+/// The transforms spread a NaN or an infinity over its tile.
 template <class T>
-void redo_what_is_not_finite(Space const& space, Job<T> const& job, T const* weight, Real<T> const* bias) {
-  using R = Real<T>;
-  Index const positions = job.patch.size();
-  Index const inputs = job.geometry.inputs;
+void redo_what_is_not_finite(Space const& space, Operands<T> const& operands, In<T, 5> weight) {
   for_each(
-      space, "shardops::conv3d::winograd_redo", job.geometry.groups * job.geometry.outputs * positions,
-      KOKKOS_LAMBDA(Index item) {
-        Index const output = item / positions;
-        Position const p = position_in(job.patch, item % positions);
-        R& result = *job.y.at(output, p);
-        if (result * 0 == 0) return;
-        R sum = 0;
-        for (Index c = 0; c < inputs; ++c) {
-          T const* const filter = weight + (output * inputs + c) * 27;
-          R part = 0;
-          job.for_each_tap(output / job.geometry.outputs * inputs + c, p, {0, 27},
-                           [&](Index tap, R value) { part += static_cast<R>(filter[tap]) * value; });
-          sum += part;
-        }
-        result = sum + bias[output];
+      space, "shardops::conv3d::winograd_redo", grid_over(side(weight, 0), operands.patch),
+      KOKKOS_LAMBDA(Index output, Index b, Index t, Index h, Index w) {
+        Position const p = position_in(operands.patch, b, t, h, w);
+        if (operands.y(output, p) * 0 != 0) operands.y(output, p) = direct_sum<T>(operands, weight, output, p);
       });
 }
 
+/// `points` is [group, point along H, point along W, kt, output, input].
 template <class T>
-void team_winograd(Space const& space, Job<T> const& job, T const* weight, Real<T> const* transformed,
-                   Real<T> const* bias, char* scratch) {
-  using R = Real<T>;
-  Tiles const tiles(job.patch);
-  Index const inputs = job.geometry.inputs;
-  Index const outputs = job.geometry.outputs;
-  Batch const batch{job.geometry.groups * tile_points, 3 * outputs * inputs, inputs * tiles.of_inputs,
-                    outputs * tiles.of_outputs};
-  auto* const factors = reinterpret_cast<R*>(scratch);
-  R* const products = factors + batch.count * batch.b_stride;
-  transform_inputs(space, job, tiles, factors);
-  for (Index kt = 0; kt < 3; ++kt) {
-    Matrix<R const> const weights(transformed + kt * outputs * inputs, outputs, inputs);
-    Matrix<R const> const frames(factors + kt * tiles.in_frame, inputs, tiles.of_outputs, tiles.of_inputs);
-    Matrix<R> const sums(products, outputs, tiles.of_outputs);
-    gemm<R>(space, {weights, Factor::plain, frames, Factor::plain, sums, 1, kt == 0 ? R{0} : R{1}}, batch);
-  }
-  transform_outputs(space, job, tiles, products, bias);
-  redo_what_is_not_finite(space, job, weight, bias);
-}
-
-template <class T>
-void team_transform_weights(Space const& space, Geometry const& geometry, T const* weight, Real<T>* transformed) {
-  Index const filters = geometry.outputs * geometry.inputs;
+void transform_filters(Space const& space, In<T, 5> weight, Out<Real<T>, 6> points) {
   for_each(
-      space, "shardops::conv3d::transform_weights", geometry.groups * tile_points * 3 * filters,
-      KOKKOS_LAMBDA(Index i) {
-        Index const kt = i / filters % 3;
-        Index const point = i / (3 * filters) % tile_points;
-        T const* const taps = weight + (i / (3 * filters * tile_points) * filters + i % filters) * 27 + kt * 9;
+      space, "shardops::conv3d::transform_weights", grid_of(points),
+      KOKKOS_LAMBDA(Index group, Index i, Index j, Index kt, Index output, Index input) {
         double sum = 0;
-        for (int tap = 0; tap < 9; ++tap) {
-          sum += weight_share(tile_side, point / tile_span, tap / 3) *
-                 weight_share(tile_side, point % tile_span, tap % 3) * static_cast<Real<T>>(taps[tap]);
+        for (int kh = 0; kh < 3; ++kh) {
+          for (int kw = 0; kw < 3; ++kw) {
+            sum += weight_share(tile_side, i, kh) * weight_share(tile_side, j, kw) *
+                   static_cast<Real<T>>(weight(group * side(points, 4) + output, input, kt, kh, kw));
+          }
         }
-        transformed[i] = static_cast<Real<T>>(sum);
+        points(group, i, j, kt, output, input) = static_cast<Real<T>>(sum);
       });
 }
 
-double team_winograd_bytes(Geometry const& geometry, Extent const& extent, Element operand) {
-  Tiles const tiles(patch_of(extent));
-  double const points = static_cast<double>(geometry.inputs) * static_cast<double>(tiles.of_inputs) +
-                        static_cast<double>(geometry.outputs) * static_cast<double>(tiles.of_outputs);
-  return points * static_cast<double>(geometry.groups) * static_cast<double>(tile_points * size_of(real_of(operand)));
-}
+template <class T>
+class DeviceWinograd final : public Conv3dKernel<T> {
+  using R = Real<T>;
+  using Views = WinogradViews<R>;
 
-template void team_winograd(Space const&, Job<float> const&, float const*, float const*, float const*, char*);
-template void team_winograd(Space const&, Job<double> const&, double const*, double const*, double const*, char*);
-template void team_winograd(Space const&, Job<bfloat16> const&, bfloat16 const*, float const*, float const*, char*);
-template void team_transform_weights(Space const&, Geometry const&, float const*, float*);
-template void team_transform_weights(Space const&, Geometry const&, double const*, double*);
-template void team_transform_weights(Space const&, Geometry const&, bfloat16 const*, float*);
+ public:
+  static bool applies(Problem const& problem) {
+    return problem.options.algorithm != Conv3dAlgorithm::direct && problem.geometry.suits_winograd();
+  }
+
+  /// The points are float32, which would take bfloat16 off the tensor cores.
+  static bool pays(Problem const& problem) {
+    return lesser(problem.geometry.inputs, problem.geometry.outputs) >= 32 && problem.operand != Element::bfloat16;
+  }
+
+  static KernelMemory memory(Problem const& problem) {
+    return {PlainWeights<T>::bytes(problem.geometry) + real(weight_points(problem.geometry)) * sizeof(R),
+            workspace_for<Views>(problem.geometry, largest_piece<Views>(problem))};
+  }
+
+  DeviceWinograd(Space const& /*space*/, Problem const& problem)
+      : groups_(problem.geometry.groups),
+        weights_(problem.geometry),
+        points_("shardops::conv3d::winograd_weights", weight_points(problem.geometry)),
+        piece_(largest_piece<Views>(problem)) {}
+
+  std::string method() const override { return "winograd F(1x4x4, 3x3x3) (team)"; }
+
+  void set_weights(Space const& space, In<T, 5> weight) override {
+    weights_.set(space, weight);
+    transform_filters<T>(
+        space, weight, view_of(points_, groups_, tile_span, tile_span, 3, side(weight, 0) / groups_, side(weight, 1)));
+  }
+
+  void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override {
+    for_each_piece(operands, piece_, progress, [&](Operands<T> const& piece) { run_piece(space, piece, workspace); });
+  }
+
+ private:
+  static Index weight_points(Geometry const& geometry) { return geometry.weights() / 9 * tile_points; }
+
+  void run_piece(Space const& space, Operands<T> const& piece, Workspace workspace) const {
+    Views const views(piece.geometry, piece.patch.extent(), workspace);
+    Index const inputs = piece.geometry.inputs;
+    Index const outputs = piece.geometry.outputs;
+    Index const in_frame = side(views.inputs, 4) * side(views.inputs, 5) * side(views.inputs, 6);
+    Index const input_tiles = side(views.inputs, 3) * in_frame;
+    Index const output_tiles = side(views.outputs, 3) * in_frame;
+    Batch const batch{groups_ * tile_points, 3 * outputs * inputs, inputs * input_tiles, outputs * output_tiles};
+    transform_inputs(space, piece, views.inputs);
+    for (Index kt = 0; kt < 3; ++kt) {
+      Matrix<R const> const weights(points_.data() + kt * outputs * inputs, outputs, inputs);
+      Matrix<R const> const frames(views.inputs.data() + kt * in_frame, inputs, output_tiles, input_tiles);
+      Matrix<R> const sums(views.outputs.data(), outputs, output_tiles);
+      gemm<R>(space, {weights, Factor::plain, frames, Factor::plain, sums, 1, kt == 0 ? R{0} : R{1}}, batch);
+    }
+    transform_outputs<T>(space, piece, views.outputs);
+    redo_what_is_not_finite(space, piece, weights_.view());
+  }
+
+  Index groups_;
+  PlainWeights<T> weights_;
+  Buffer<R> points_;
+  Extent piece_;
+};
+
+Entry device_winograd() { return Entry::of<DeviceWinograd>("device_winograd", Kernel::team); }
 
 }  // namespace shardops::conv3d

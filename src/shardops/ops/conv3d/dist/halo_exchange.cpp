@@ -5,19 +5,19 @@
 namespace shardops::conv3d {
 
 template <class T>
-HaloExchange<T>::HaloExchange(Schedule const& schedule, int rank)
-    : geometry_(schedule.whole()),
-      axis_(split_axis(schedule.partition())),
-      needed_(schedule.needed_rows(rank)),
-      sent_(schedule.halos_sent(rank)),
-      received_(schedule.halos_received(rank)),
-      outgoing_("shardops::conv3d::outgoing_halos", schedule.buffers(rank).outgoing),
-      incoming_("shardops::conv3d::incoming_halos", schedule.buffers(rank).incoming),
-      halos_("shardops::conv3d::halos", schedule.buffers(rank).assembled) {}
+HaloExchange<T>::HaloExchange(Decomposition const& decomposition, int rank)
+    : geometry_(decomposition.whole()),
+      axis_(split_axis(decomposition.partition())),
+      needed_(decomposition.needed_rows(rank)),
+      sent_(decomposition.halos_sent(rank)),
+      received_(decomposition.halos_received(rank)),
+      outgoing_("shardops::conv3d::outgoing_halos", decomposition.buffers(rank).outgoing),
+      incoming_("shardops::conv3d::incoming_halos", decomposition.buffers(rank).incoming),
+      halos_("shardops::conv3d::halos", decomposition.buffers(rank).assembled) {}
 
 template <class T>
-Source<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Block<T const> const& own,
-                                 Patch const& slab) const {
+HaloedInput<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own,
+                                      Patch const& slab) const {
   Range const channels{0, geometry_.groups * geometry_.inputs};
   auto const patch_with = [&](Range rows) {
     Patch patch = slab;
@@ -26,11 +26,12 @@ Source<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Block<T c
     return patch;
   };
 
+  Box const own_box{{0, geometry_.batch}, channels, own.held(0), own.held(1), own.held(2)};
   std::vector<Send> sends;
   T* next = outgoing_.data();
   for (Halo const& halo : sent_) {
     Box const box = patch_with(halo.rows).box(channels);
-    copy_box(space, next, box, own.data, own.held.box(channels), box, sizeof(T));
+    copy_box(space, next, box, own.view.data(), own_box, box, sizeof(T));
     sends.emplace_back(halo.peer, next, volume(box));
     next += volume(box);
   }
@@ -43,7 +44,7 @@ Source<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Block<T c
   }
   comm.exchange(space, sends, receives);
 
-  Range const kept = own.held.sides[axis_];
+  Range const kept = own.held(axis_);
   Patch const before = patch_with(intersect(needed_, {0, kept.begin}));
   Patch const after = patch_with(intersect(needed_, {kept.end, needed_.end}));
   T* const after_data = halos_.data() + channels.size() * before.size();
@@ -53,8 +54,8 @@ Source<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Block<T c
     copy_box(space, is_before ? halos_.data() : after_data, (is_before ? before : after).box(channels),
              receives[i].data, box, box, sizeof(T));
   }
-  return {own, axis_, block_of<T const>(halos_.data(), channels.size(), before),
-          block_of<T const>(after_data, channels.size(), after)};
+  return {own, axis_, subtensor<T const>(halos_.data(), channels.size(), before),
+          subtensor<T const>(after_data, channels.size(), after)};
 }
 
 template class HaloExchange<float>;

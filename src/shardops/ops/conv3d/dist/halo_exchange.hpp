@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardops/comm/comm.hpp"
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 namespace shardops::conv3d {
 
@@ -9,10 +9,10 @@ namespace shardops::conv3d {
 template <class T>
 class HaloExchange {
  public:
-  HaloExchange(Schedule const& schedule, int rank);
+  HaloExchange(Decomposition const& decomposition, int rank);
 
   /// Collective. Returns `own` with its halos for the outputs in `slab`. They last until the next call.
-  Source<T> fetch(Space const& space, Comm const& comm, Block<T const> const& own, Patch const& slab) const;
+  HaloedInput<T> fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own, Patch const& slab) const;
 
  private:
   Geometry geometry_;

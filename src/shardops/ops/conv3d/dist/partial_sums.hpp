@@ -1,7 +1,8 @@
 #pragma once
 
 #include "shardops/comm/comm.hpp"
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/local_kernel.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 namespace shardops::conv3d {
 
@@ -10,23 +11,28 @@ namespace shardops::conv3d {
 template <class R>
 class PartialSums {
  public:
-  /// `schedule` outlives it. `bias` has every output channel, or is null.
-  PartialSums(Schedule const& schedule, int rank, Kernel kernel, R const* bias);
+  /// `decomposition` outlives it.
+  PartialSums(Decomposition const& decomposition, int rank, Kernel kernel);
+
+  /// `bias` has every output channel, or is empty.
+  void set_bias(Space const& space, In<R, 1> bias) const {
+    bias_.set(space, bias, decomposition_.output_channels(rank_).begin);
+  }
 
   /// Collective. `compute` writes this rank's partial result for a slab; a rank without input channels is not asked.
-  void run(Space const& space, Comm const& comm, FunctionRef<void(Patch const&, Block<R> const&)> compute,
-           Block<R> const& y) const;
+  void run(Space const& space, Comm const& comm, FunctionRef<void(Patch const&, Subtensor<R> const&)> compute,
+           Subtensor<R> const& y) const;
 
  private:
   Transfer start_scatter(Space const& space, Comm const& comm, R const* partial, Index positions) const;
   Transfer start_gather(Space const& space, Comm const& comm, Index positions) const;
   /// Moves the sums of a slab to y, with the bias.
-  void place(Space const& space, Patch const& slab, Block<R> const& y) const;
+  void store(Space const& space, Patch const& slab, Subtensor<R> const& y) const;
 
-  Schedule const& schedule_;
+  Decomposition const& decomposition_;
   int rank_;
   Kernel kernel_;
-  Buffer<R> bias_;
+  Bias<R> bias_;
   /// Two slabs: one is sent while the other is computed.
   Buffer<R> partials_;
   Buffer<R> incoming_;

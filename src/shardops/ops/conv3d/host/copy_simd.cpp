@@ -63,17 +63,16 @@ constexpr Index channels_ahead = 2;
 enum class Step { none, adjacent, alternate, other };
 
 template <Step Kind, class T, class R>
-void read_rows(Brick<T, R> const brick) {
-  Index const count = brick.sides[3];
-  for (Index c = 0; c < brick.sides[0]; ++c) {
-    [[maybe_unused]] Index const ahead =
-        c + channels_ahead < brick.sides[0] ? channels_ahead * brick.from_strides[0] : 0;
-    for (Index t = 0; t < brick.sides[1]; ++t) {
-      T const* const plane = brick.from + c * brick.from_strides[0] + t * brick.from_strides[1];
-      R* const copy = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1];
-      for (Index h = 0; h < brick.sides[2]; ++h) {
-        T const* const from = plane + h * brick.from_strides[2];
-        R* const to = copy + h * brick.to_strides[2];
+void read_rows(StridedCopy<T, R> const copy) {
+  Index const count = copy.sides[3];
+  for (Index c = 0; c < copy.sides[0]; ++c) {
+    [[maybe_unused]] Index const ahead = c + channels_ahead < copy.sides[0] ? channels_ahead * copy.from_strides[0] : 0;
+    for (Index t = 0; t < copy.sides[1]; ++t) {
+      T const* const plane = copy.from + c * copy.from_strides[0] + t * copy.from_strides[1];
+      R* const frame = copy.to + c * copy.to_strides[0] + t * copy.to_strides[1];
+      for (Index h = 0; h < copy.sides[2]; ++h) {
+        T const* const from = plane + h * copy.from_strides[2];
+        R* const to = frame + h * copy.to_strides[2];
         if constexpr (Kind == Step::adjacent) {
           for (Index i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + ahead + i);
           read_adjacent<lanes<R>>(from, to, count);
@@ -82,7 +81,7 @@ void read_rows(Brick<T, R> const brick) {
         } else if constexpr (Kind == Step::none) {
           std::fill_n(to, count, static_cast<R>(*from));
         } else {
-          for (Index i = 0; i < count; ++i) to[i] = from[i * brick.from_strides[3]];
+          for (Index i = 0; i < count; ++i) to[i] = from[i * copy.from_strides[3]];
         }
       }
     }
@@ -90,30 +89,30 @@ void read_rows(Brick<T, R> const brick) {
 }
 
 template <class T>
-void read(Brick<T, Real<T>> const& brick) {
-  Index const step = brick.from_strides[3];
-  if (step == 1 || brick.sides[3] == 1) return read_rows<Step::adjacent>(brick);
-  if (step == 2) return read_rows<Step::alternate>(brick);
-  if (step == 0) return read_rows<Step::none>(brick);
-  read_rows<Step::other>(brick);
+void read(StridedCopy<T, Real<T>> const& copy) {
+  Index const step = copy.from_strides[3];
+  if (step == 1 || copy.sides[3] == 1) return read_rows<Step::adjacent>(copy);
+  if (step == 2) return read_rows<Step::alternate>(copy);
+  if (step == 0) return read_rows<Step::none>(copy);
+  read_rows<Step::other>(copy);
 }
 
 template <Index Lanes, class R>
-bool write_rows(Brick<R, R> const brick, R const* bias) {
-  Index const count = brick.sides[3];
+bool write_rows(StridedCopy<R, R> const copy, R const* bias) {
+  Index const count = copy.sides[3];
   if constexpr (Lanes > 1) {
-    if (count < Lanes) return write_rows<(Lanes > 4 ? Lanes / 2 : 1)>(brick, bias);
+    if (count < Lanes) return write_rows<(Lanes > 4 ? Lanes / 2 : 1)>(copy, bias);
   }
   hn::CappedTag<R, Lanes> const d;
   auto probe = hn::Zero(d);  // stays 0 as long as it meets only finite values
-  for (Index c = 0; c < brick.sides[0]; ++c) {
+  for (Index c = 0; c < copy.sides[0]; ++c) {
     auto const offset = hn::Set(d, bias[c]);
-    Index const ahead = c + channels_ahead < brick.sides[0] ? channels_ahead * brick.to_strides[0] : 0;
-    for (Index t = 0; t < brick.sides[1]; ++t) {
-      for (Index h = 0; h < brick.sides[2]; ++h) {
+    Index const ahead = c + channels_ahead < copy.sides[0] ? channels_ahead * copy.to_strides[0] : 0;
+    for (Index t = 0; t < copy.sides[1]; ++t) {
+      for (Index h = 0; h < copy.sides[2]; ++h) {
         R const* const from =
-            brick.from + c * brick.from_strides[0] + t * brick.from_strides[1] + h * brick.from_strides[2];
-        R* const to = brick.to + c * brick.to_strides[0] + t * brick.to_strides[1] + h * brick.to_strides[2];
+            copy.from + c * copy.from_strides[0] + t * copy.from_strides[1] + h * copy.from_strides[2];
+        R* const to = copy.to + c * copy.to_strides[0] + t * copy.to_strides[1] + h * copy.to_strides[2];
         for (Index first = 0; first < count; first += Lanes) {
           Index const i = lesser(first, count - Lanes);
           __builtin_prefetch(to + ahead + i, 1);
@@ -128,8 +127,8 @@ bool write_rows(Brick<R, R> const brick, R const* bias) {
 }
 
 template <class R>
-bool write(Brick<R, R> const& brick, R const* bias) {
-  return write_rows<lanes<R>>(brick, bias);
+bool write(StridedCopy<R, R> const& copy, R const* bias) {
+  return write_rows<lanes<R>>(copy, bias);
 }
 
 /// Transposes a square of vectors: each round of taking even and odd lanes moves one bit of the index.

@@ -9,7 +9,7 @@ namespace shardops::simd {
 /// Some channels, frames, rows and columns of a tensor, and of its copy. Strides are in elements; a source's may be 0,
 /// which repeats a value.
 template <class From, class To>
-struct Brick {
+struct StridedCopy {
   Index sides[4];
   From const* from;
   Index from_strides[4];
@@ -23,9 +23,9 @@ struct CopyKernels {
   using R = Real<T>;
 
   /// Copies and widens.
-  void (*read)(Brick<T, R> const& brick);
+  void (*read)(StridedCopy<T, R> const& copy);
   /// Copies adjacent columns, adding each channel's bias. Returns whether all values were finite.
-  bool (*write)(Brick<R, R> const& brick, R const* bias);
+  bool (*write)(StridedCopy<R, R> const& copy, R const* bias);
   /// From a vector's worth of channels, `pitch` apart, to one vector for each of `count` positions; and back. `count`
   /// is a whole number of vectors, and all is aligned.
   void (*interleave)(R const* planes, Index pitch, Index count, R* vectors);

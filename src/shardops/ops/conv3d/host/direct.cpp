@@ -9,16 +9,17 @@ namespace shardops::conv3d {
 namespace {
 
 template <class T>
-void read_strips(Job<T> const& job, Patch const& patch, Range channels, BlockLayout const& layout, Real<T>* to) {
+void read_strips(Operands<T> const& operands, Patch const& patch, Range channels, BlockLayout const& layout,
+                 Real<T>* to) {
   auto const samples = [&](int axis, Strips const& strips, Index strip) {
-    Axis const& along = job.geometry.axes[axis];
+    Axis const& along = operands.geometry.axes[axis];
     Index const needed = patch.sides[axis].size() + (along.kernel - 1 - strip) / strips.count * strips.shift;
     return Samples{along.sample(patch.sides[axis].begin, strip), along.stride, strips.length, needed};
   };
   for (Index i = 0; i < layout.t.count; ++i) {
     for (Index j = 0; j < layout.h.count; ++j) {
       for (Index k = 0; k < layout.w.count; ++k, to += layout.strip) {
-        read_samples(job, patch.batch.begin, channels,
+        read_samples(operands, patch.batch.begin, channels,
                      {samples(0, layout.t, i), samples(1, layout.h, j), samples(2, layout.w, k)},
                      {to, layout.channel_pitch, layout.frame, layout.w.length});
       }
@@ -27,26 +28,26 @@ void read_strips(Job<T> const& job, Patch const& patch, Range channels, BlockLay
 }
 
 template <class T>
-simd::RowsAhead rows_of(Block<T> const& block, Patch const& patch, Range channels) {
+simd::RowsAhead rows_of(Subtensor<T> const& block, Patch const& patch, Range channels) {
   if (patch.size() == 0 || channels.empty()) return {};
   Index const bytes = sizeof(T);
-  bool const whole_rows = patch.sides[2].size() == block.row_stride;
-  return {reinterpret_cast<char const*>(block.at(channels.begin, position_in(patch, 0))),
+  bool const whole_rows = patch.sides[2].size() == block.stride(3);
+  return {reinterpret_cast<char const*>(&block(channels.begin, position_in(patch))),
           {channels.size(), patch.sides[0].size(), whole_rows ? 1 : patch.sides[1].size()},
-          {block.channel_stride * bytes, block.frame_stride * bytes, block.row_stride * bytes},
+          {block.stride(1) * bytes, block.stride(2) * bytes, block.stride(3) * bytes},
           (whole_rows ? patch.sides[1].size() : 1) * patch.sides[2].size() * bytes};
 }
 
 /// What the outputs `patch` read of the rank's own x, in `channels`.
 template <class T>
-simd::RowsAhead rows_read(Job<T> const& job, Patch const& patch, Range channels) {
+simd::RowsAhead rows_read(Operands<T> const& operands, Patch const& patch, Range channels) {
   Patch read = patch;
   for (int axis = 0; axis < 3; ++axis) {
-    Axis const& along = job.geometry.axes[axis];
+    Axis const& along = operands.geometry.axes[axis];
     if (along.stride > along.kernel || along.dilation > patch.sides[axis].size()) return {};  // most is skipped
-    read.sides[axis] = intersect(job.geometry.needed(axis, patch.sides[axis]), job.x.own.held.sides[axis]);
+    read.sides[axis] = intersect(operands.geometry.needed(axis, patch.sides[axis]), operands.x.own.held(axis));
   }
-  return rows_of(job.x.own, read, channels);
+  return rows_of(operands.x.own, read, channels);
 }
 
 /// One of `parts` parts of the frames.
@@ -60,19 +61,31 @@ simd::RowsAhead part_of(simd::RowsAhead rows, Index parts, Index part) {
 }  // namespace
 
 template <class T>
-HostDirect<T>::HostDirect(Geometry const& geometry, DirectBlocks const& blocks, T const* weight)
-    : blocks_(blocks), weights_("shardops::conv3d::packed_weights", geometry.weights()) {
+KernelMemory HostDirect<T>::memory(Problem const& problem) {
+  return {real(problem.geometry.weights()) * sizeof(R),
+          checked_product(choose_direct_blocks(problem).worker_bytes, host_workers())};
+}
+
+template <class T>
+HostDirect<T>::HostDirect(Space const& /*space*/, Problem const& problem)
+    : geometry_(problem.geometry),
+      blocks_(choose_direct_blocks(problem)),
+      weights_("shardops::conv3d::packed_weights", geometry_.weights()) {}
+
+template <class T>
+void HostDirect<T>::set_weights(Space const& /*space*/, In<T, 5> weight) {
+  Geometry const& geometry = geometry_;
   Index const panel = simd::direct_kernel<R>().panel;
   Index const panels = ceil_div(geometry.outputs, panel);
   Index const terms = geometry.inputs * geometry.taps();
-  Index const most_depth = blocks.inputs * geometry.taps();
+  Index const most_depth = blocks_.inputs * geometry.taps();
   host_for("shardops::conv3d::pack_weights", geometry.groups * panels, [&](Index task, int /*worker*/) {
     Index const group_start = task / panels * geometry.outputs * terms;
     Index const first = task % panels * panel;
     Index const outputs = lesser(panel, geometry.outputs - first);
     for (Index term = 0; term < terms; term += most_depth) {
       Index const depth = lesser(most_depth, terms - term);
-      T const* const from = weight + group_start + first * terms + term;
+      T const* const from = weight.data() + group_start + first * terms + term;
       R* const to = weights_.data() + group_start + term * geometry.outputs + first * depth;
       for (Index k = 0; k < depth; ++k) {
         for (Index o = 0; o < outputs; ++o) to[k * outputs + o] = from[o * terms + k];
@@ -82,34 +95,41 @@ HostDirect<T>::HostDirect(Geometry const& geometry, DirectBlocks const& blocks, 
 }
 
 template <class T>
-void HostDirect<T>::run(Job<T> const& job, Range groups, R const* bias, Crew const& crew, Progress& progress) const {
-  Tiling const tiling(job.patch, blocks_.extent);
-  Index const parts = ceil_div(job.geometry.outputs, blocks_.outputs);
+void HostDirect<T>::run(Space const& /*space*/, Operands<T> const& operands, Workspace workspace,
+                        Progress& progress) const {
+  run_groups(operands, {0, operands.geometry.groups}, {true, workspace, blocks_.worker_bytes}, progress);
+}
+
+template <class T>
+void HostDirect<T>::run_groups(Operands<T> const& operands, Range groups, Workers const& workers,
+                               Progress& progress) const {
+  Tiling const tiling(operands.patch, blocks_.extent);
+  Index const parts = ceil_div(operands.geometry.outputs, blocks_.outputs);
   Index const count = groups.size() * tiling.count() * parts;
-  Index const workers = crew.everyone ? host_workers() : 1;
+  Index const threads = workers.count();
   auto const task_at = [&](Index i) {
     Index const first = i % parts * blocks_.outputs;
     return Task{tiling[i / parts % tiling.count()],
                 groups.begin + i / parts / tiling.count(),
-                {first, lesser(first + blocks_.outputs, job.geometry.outputs)}};
+                {first, lesser(first + blocks_.outputs, operands.geometry.outputs)}};
   };
-  crew.run("shardops::conv3d::direct", count, [&](Index i, char* scratch) {
+  workers.run("shardops::conv3d::direct", count, [&](Index i, Workspace own) {
     Task const task = task_at(i);
-    run_task(job, task, task_at(lesser(i + workers, count - 1)), bias, scratch);
+    run_task(operands, task, task_at(lesser(i + threads, count - 1)), own);
     progress.advance(task.patch.size() * task.outputs.size());
   });
 }
 
 template <class T>
-void HostDirect<T>::run_task(Job<T> const& job, Task const& task, Task const& likely_next, R const* bias,
-                             char* scratch) const {
+void HostDirect<T>::run_task(Operands<T> const& operands, Task const& task, Task const& likely_next,
+                             Workspace workspace) const {
   auto const& [patch, group, outputs] = task;
-  Geometry const& geometry = job.geometry;
+  Geometry const& geometry = operands.geometry;
   Index const lanes = lanes_of(element_of<T>());
   BlockLayout const layout(geometry, blocks_.strips, patch.extent(), lanes);
-  R* const sums = reinterpret_cast<R*>(scratch);
-  R* const samples = sums + outputs.size() * layout.sums_pitch;
-  auto* const offsets = reinterpret_cast<Index*>(samples + blocks_.inputs * layout.channel_pitch);
+  R* const sums = workspace.take<R>(outputs.size(), layout.sums_pitch).data();
+  R* const samples = workspace.take<R>(blocks_.inputs, layout.channel_pitch).data();
+  Index* const offsets = workspace.take<Index>(blocks_.inputs, geometry.taps()).data();
   layout.list_offsets(geometry, blocks_.inputs, offsets);
   // The last vector of a run reads past its channel. Leftovers there could be denormal, and so slow.
   for (R* channel = samples; channel < samples + blocks_.inputs * layout.channel_pitch;
@@ -120,18 +140,19 @@ void HostDirect<T>::run_task(Job<T> const& job, Task const& task, Task const& li
   Range const results{group * geometry.outputs + outputs.begin, group * geometry.outputs + outputs.end};
   auto const rows_from = [&](Task const& of, Index input) {
     Index const start = of.group * geometry.inputs;
-    return rows_read(job, of.patch, {start + input, start + lesser(input + blocks_.inputs, geometry.inputs)});
+    return rows_read(operands, of.patch, {start + input, start + lesser(input + blocks_.inputs, geometry.inputs)});
   };
   auto const kernel = simd::direct_kernel<R>();
   for (Index input = 0; input < geometry.inputs; input += blocks_.inputs) {
     Index const first = group * geometry.inputs + input;
     Index const channels = lesser(blocks_.inputs, geometry.inputs - input);
     Index const depth = channels * geometry.taps();
-    read_strips(job, patch, {first, first + channels}, layout, samples);
+    read_strips(operands, patch, {first, first + channels}, layout, samples);
     R const* const weights = weights_.data() + first * geometry.taps() * geometry.outputs + outputs.begin * depth;
     bool const last = input + channels == geometry.inputs;
     simd::RowsAhead const x_ahead = last ? rows_from(likely_next, 0) : rows_from(task, input + channels);
-    simd::RowsAhead const y_ahead = last && fetches_y(geometry) ? rows_of(job.y, patch, results) : simd::RowsAhead{};
+    simd::RowsAhead const y_ahead =
+        last && fetches_y(geometry) ? rows_of(operands.y, patch, results) : simd::RowsAhead{};
     for (Index run = 0; run < layout.runs; ++run) {
       simd::Stencil<R> const stencil{samples + run * layout.frame,
                                      offsets,
@@ -152,11 +173,14 @@ void HostDirect<T>::run_task(Job<T> const& job, Task const& task, Task const& li
     }
     heartbeat();
   }
-  write_results<R>({sums, layout.sums_pitch, layout.sums_frame, layout.sums_row}, results, patch, bias, job.y);
+  write_results<R>({sums, layout.sums_pitch, layout.sums_frame, layout.sums_row}, results, patch, operands.bias,
+                   operands.y);
 }
 
 template class HostDirect<float>;
 template class HostDirect<double>;
 template class HostDirect<bfloat16>;
+
+Entry host_direct() { return Entry::of<HostDirect>("host_direct", Kernel::simd); }
 
 }  // namespace shardops::conv3d

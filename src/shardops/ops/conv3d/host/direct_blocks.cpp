@@ -30,7 +30,7 @@ double term_cycles(BlockLayout const& layout, Index rows, double outputs, bool a
 }
 
 /// Fills in the scratch size and the estimate.
-DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& extent, Host const& host) {
+DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& extent, HostMachine const& host) {
   BlockLayout const layout(geometry, blocks.strips, blocks.extent, host.lanes);
   Index const reals = blocks.inputs * layout.channel_pitch + blocks.outputs * layout.sums_pitch;
   blocks.worker_bytes = round_up(reals * host.real_bytes + blocks.inputs * geometry.taps() * Index{sizeof(Index)}, 64);
@@ -56,7 +56,10 @@ DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& 
 
 }  // namespace
 
-DirectBlocks choose_direct_blocks(Geometry const& geometry, Extent const& extent, Host const& host) {
+DirectBlocks choose_direct_blocks(Problem const& problem) {
+  Geometry const& geometry = problem.geometry;
+  Extent const& extent = problem.extent;
+  HostMachine const host(problem);
   Axis const* const axes = geometry.axes;
   DirectBlocks blocks;
   blocks.inputs = even_sizes(geometry.inputs, 1, {greater<Index>(1, usual_depth / geometry.taps())})[0];

@@ -2,7 +2,7 @@
 
 // How the host's direct convolution is cut into tasks, and how a task lays out its scratch memory.
 
-#include "shardops/ops/conv3d/host/blocks.hpp"
+#include "shardops/ops/conv3d/host/common.hpp"
 
 namespace shardops::conv3d {
 
@@ -19,8 +19,8 @@ struct DirectBlocks {
   double cycles = 0;
 };
 
-/// The blocks that should be fastest for outputs of `extent`.
-DirectBlocks choose_direct_blocks(Geometry const& geometry, Extent const& extent, Host const& host);
+/// The blocks that should be fastest.
+DirectBlocks choose_direct_blocks(Problem const& problem);
 
 /// With short sums, writing y takes long enough to be worth fetching it beforehand.
 bool fetches_y(Geometry const& geometry);

@@ -1,5 +1,7 @@
 #include "shardops/ops/conv3d/host/winograd.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 
@@ -9,12 +11,12 @@
 namespace shardops::conv3d {
 namespace {
 
-/// The three stages for one group of channels in the patch of `job`.
+/// The three stages for one group of channels in the patch of `operands`.
 template <class T>
 struct Stages {
   using R = Real<T>;
 
-  Job<T> const& job;
+  Operands<T> const& operands;
   Index group;
   WinogradLayout layout;
   /// [point][vector of channels][frame][tile][lane]
@@ -27,23 +29,23 @@ struct Stages {
     return {group * in_group + vector * layout.lanes, group * in_group + lesser(in_group, (vector + 1) * layout.lanes)};
   }
 
-  void transform_input(Index vector, Index frame, R* scratch) const {
+  void transform_input(Index vector, Index frame, Workspace scratch) const {
     Index const lanes = layout.lanes;
     Index const rows = layout.height * tile_side + 2;
     Index const columns = layout.width * tile_side + 2;
-    R* const planes = scratch;
-    R* const samples = planes + layout.plane * lanes;
-    R* const halfway = samples + layout.plane * lanes;
+    R* const planes = scratch.take<R>(lanes, layout.plane).data();
+    R* const samples = scratch.take<R>(layout.plane, lanes).data();
+    R* const halfway = scratch.take<R>(tile_span, columns, lanes).data();
 
     auto const along = [&](int axis, Index skipped, Index count) {
-      Range const side = job.patch.sides[axis];
-      return Samples{job.geometry.axes[axis].sample(side.begin) + skipped, 1, count,
+      Range const side = operands.patch.sides[axis];
+      return Samples{operands.geometry.axes[axis].sample(side.begin) + skipped, 1, count,
                      clamped<Index>(side.size() + 2 - skipped, 0, count)};
     };
-    Range const present = channels(job.geometry.inputs, vector);
-    read_samples(job, job.patch.batch.begin, present, {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)},
-                 {planes, layout.plane, 0, columns});
-    std::fill(planes + present.size() * layout.plane, samples, R{0});
+    Range const present = channels(operands.geometry.inputs, vector);
+    read_samples(operands, operands.patch.batch.begin, present,
+                 {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)}, {planes, layout.plane, 0, columns});
+    std::fill(planes + present.size() * layout.plane, planes + lanes * layout.plane, R{0});
     copy.interleave(planes, layout.plane, round_up(rows * columns, lanes), samples);
 
     Index const row = columns * lanes;
@@ -62,14 +64,14 @@ struct Stages {
   }
 
   /// The convolution along T at one point, for some panels of outputs. `next_point` is the one to fetch meanwhile.
-  void multiply(Index point, Range panels, Index next_point, R const* weights, R* scratch) const {
+  void multiply(Index point, Range panels, Index next_point, R const* weights, Workspace scratch) const {
     Index const lanes = layout.lanes;
     Index const m = layout.tile_frames;
     Index const span = m + 2;
     Index const tiles = layout.frame / lanes;
     Index const pitch = layout.rows() * lanes;
     Index const factor_size = layout.input_vectors * pitch;
-    R* const factors = scratch;
+    R* const factors = scratch.take<R>(span, layout.input_vectors + simd::panel_vectors, pitch).data();
     R* const products = factors + span * factor_size;
     kernels.forward({m,
                      {layout.input_vectors, layout.depth, tiles},
@@ -106,12 +108,12 @@ struct Stages {
     }
   }
 
-  bool transform_output(Index vector, Index frame, R const* bias, R* scratch) const {
+  bool transform_output(Index vector, Index frame, Workspace scratch) const {
     Index const lanes = layout.lanes;
     Index const columns = layout.width * tile_side;
-    R* const planes = scratch;
-    R* const results = planes + layout.plane * lanes;
-    R* const halfway = results + layout.plane * lanes;
+    R* const planes = scratch.take<R>(lanes, layout.plane).data();
+    R* const results = scratch.take<R>(layout.plane, lanes).data();
+    R* const halfway = scratch.take<R>(tile_span, columns, lanes).data();
 
     Index const row = columns * lanes;
     R const* const from = outputs + (vector * layout.output_frames() + frame) * layout.frame;
@@ -128,70 +130,104 @@ struct Stages {
     }
     copy.separate(results, layout.height * tile_side * columns, planes, layout.plane);
 
-    Patch patch = job.patch;
+    Patch patch = operands.patch;
     patch.sides[0].begin += frame;
     patch.sides[0].end = patch.sides[0].begin + 1;
-    return write_results<R>({planes, layout.plane, 0, columns}, channels(job.geometry.outputs, vector), patch, bias,
-                            job.y);
+    return write_results<R>({planes, layout.plane, 0, columns}, channels(operands.geometry.outputs, vector), patch,
+                            operands.bias, operands.y);
   }
 };
 
 }  // namespace
 
 template <class T>
-HostWinograd<T>::HostWinograd(Geometry const& geometry, WinogradBlocks const& blocks, T const* weight)
-    : blocks_(blocks), weights_(transform_weights(geometry, blocks.tile_frames, lanes_of(element_of<T>()), weight)) {}
-
-template <class T>
-// NOLINTNEXTLINE(readability-non-const-parameter): the crew writes to scratch
-void HostWinograd<T>::run(Job<T> const& job, R const* bias, HostDirect<T> const& direct, char* scratch,
-                          Progress& progress) const {
-  Tiling const tiling(job.patch, blocks_.extent);
-  Crew const over_blocks{!blocks_.shared, scratch, blocks_.block_bytes + blocks_.worker_bytes};
-  over_blocks.run("shardops::conv3d::winograd", job.geometry.groups * tiling.count(), [&](Index task, char* memory) {
-    Job<T> block = job;
-    block.patch = tiling[task % tiling.count()];
-    Index const group = task / tiling.count();
-    Crew const crew{blocks_.shared, memory + blocks_.block_bytes, blocks_.worker_bytes};
-    if (run_block(block, group, bias, reinterpret_cast<R*>(memory), crew)) {
-      progress.advance(block.patch.size() * job.geometry.outputs);
-    } else {
-      direct.run(block, {group, group + 1}, bias, crew, progress);
-    }
-  });
+bool HostWinograd<T>::pays(Problem const& problem) {
+  WinogradBlocks const blocks = choose_winograd_blocks(problem);
+  return blocks.cycles < choose_direct_blocks(problem).cycles &&
+         blocks.scratch_bytes(host_workers()) <= problem.workspace_limit();
 }
 
 template <class T>
-bool HostWinograd<T>::run_block(Job<T> const& job, Index group, R const* bias, R* points, Crew const& crew) const {
-  WinogradLayout const layout(job.geometry, blocks_.tile_frames, job.patch.extent(), lanes_of(element_of<T>()));
-  Stages<T> const stages{job, group, layout, points, points + tile_points * layout.input_point};
+KernelMemory HostWinograd<T>::memory(Problem const& problem) {
+  WinogradBlocks const blocks = choose_winograd_blocks(problem);
+  return {HostDirect<T>::memory(problem).held_bytes + blocks.weights * sizeof(R), blocks.scratch_bytes(host_workers())};
+}
+
+template <class T>
+HostWinograd<T>::HostWinograd(Space const& space, Problem const& problem, WinogradBlocks const& blocks)
+    : geometry_(problem.geometry),
+      blocks_(blocks),
+      weights_("shardops::conv3d::winograd_weights", static_cast<Index>(lesser(blocks.weights, 0x1p62))),
+      direct_(space, problem) {}
+
+template <class T>
+std::string HostWinograd<T>::method() const {
+  return fmt::format("winograd F({}x4x4, 3x3x3) (simd), {} blocks", blocks_.tile_frames,
+                     blocks_.shared ? "shared" : "private");
+}
+
+template <class T>
+void HostWinograd<T>::set_weights(Space const& space, In<T, 5> weight) {
+  transform_weights(geometry_, blocks_.tile_frames, weight.data(), weights_.data());
+  direct_.set_weights(space, weight);
+}
+
+template <class T>
+void HostWinograd<T>::run(Space const& /*space*/, Operands<T> const& operands, Workspace workspace,
+                          Progress& progress) const {
+  Tiling const tiling(operands.patch, blocks_.extent);
+  Workers const over_blocks{!blocks_.shared, workspace, blocks_.scratch_bytes(blocks_.shared ? host_workers() : 1)};
+  over_blocks.run("shardops::conv3d::winograd", operands.geometry.groups * tiling.count(),
+                  [&](Index task, Workspace memory) {
+                    Operands<T> block = operands;
+                    block.patch = tiling[task % tiling.count()];
+                    Index const group = task / tiling.count();
+                    Workspace const points = memory.take_part(blocks_.block_bytes);
+                    Workers const workers{blocks_.shared, memory, blocks_.worker_bytes};
+                    if (run_block(block, group, points, workers)) {
+                      progress.advance(block.patch.size() * operands.geometry.outputs);
+                    } else {
+                      direct_.run_groups(block, {group, group + 1}, workers, progress);
+                    }
+                  });
+}
+
+template <class T>
+bool HostWinograd<T>::run_block(Operands<T> const& operands, Index group, Workspace points,
+                                Workers const& workers) const {
+  WinogradLayout const layout(operands.geometry, blocks_.tile_frames, operands.patch.extent(),
+                              lanes_of(element_of<T>()));
+  Stages<T> const stages{operands, group, layout, points.take<R>(tile_points, layout.input_point).data(),
+                         points.take<R>(tile_points, layout.output_point).data()};
 
   Index const frames_in = layout.input_frames();
-  crew.run("shardops::conv3d::winograd_input", layout.input_vectors * frames_in, [&](Index task, char* scratch) {
-    stages.transform_input(task / frames_in, task % frames_in, reinterpret_cast<R*>(scratch));
+  workers.run("shardops::conv3d::winograd_input", layout.input_vectors * frames_in, [&](Index task, Workspace scratch) {
+    stages.transform_input(task / frames_in, task % frames_in, scratch);
   });
 
-  R const* const weights = weights_.data() + group * (weights_.size() / job.geometry.groups);
-  Index const workers = crew.everyone ? host_workers() : 1;
+  R const* const weights = weights_.data() + group * (weights_.size() / operands.geometry.groups);
+  Index const threads = workers.count();
   Index const panels = ceil_div(layout.output_vectors, simd::panel_vectors);
-  Index const parts = lesser(panels, ceil_div(4 * workers, tile_points));
-  crew.run("shardops::conv3d::winograd_products", tile_points * parts, [&](Index task, char* scratch) {
-    stages.multiply(task / parts, even_part(panels, parts, task % parts), (task + workers) / parts, weights,
-                    reinterpret_cast<R*>(scratch));
+  Index const parts = lesser(panels, ceil_div(4 * threads, tile_points));
+  workers.run("shardops::conv3d::winograd_products", tile_points * parts, [&](Index task, Workspace scratch) {
+    stages.multiply(task / parts, even_part(panels, parts, task % parts), (task + threads) / parts, weights, scratch);
   });
 
   std::atomic<bool> finite{true};
-  Index const frames_out = job.patch.sides[0].size();
-  crew.run("shardops::conv3d::winograd_output", layout.output_vectors * frames_out, [&](Index task, char* scratch) {
-    if (!stages.transform_output(task / frames_out, task % frames_out, bias, reinterpret_cast<R*>(scratch))) {
-      finite = false;
-    }
-  });
+  Index const frames_out = operands.patch.sides[0].size();
+  workers.run("shardops::conv3d::winograd_output", layout.output_vectors * frames_out,
+              [&](Index task, Workspace scratch) {
+                if (!stages.transform_output(task / frames_out, task % frames_out, scratch)) {
+                  finite = false;
+                }
+              });
   return finite;
 }
 
 template class HostWinograd<float>;
 template class HostWinograd<double>;
 template class HostWinograd<bfloat16>;
+
+Entry host_winograd() { return Entry::of<HostWinograd>("host_winograd", Kernel::simd); }
 
 }  // namespace shardops::conv3d

@@ -5,79 +5,38 @@
 // level-2 cache. Then each frame is transformed back.
 
 #include "shardops/ops/conv3d/host/direct.hpp"
-#include "shardops/ops/conv3d/plan/winograd.hpp"
+#include "shardops/ops/conv3d/host/winograd_blocks.hpp"
 
 namespace shardops::conv3d {
 
-struct WinogradBlocks {
-  /// The m of F(m, 3) along T.
-  Index tile_frames = 1;
-  Extent extent{1, 1, tile_side, tile_side};
-  /// Whether all workers share each block, so that each weight is read once for all, or each has a block of its own.
-  bool shared = true;
-  /// The points of a block, and what a worker needs besides.
-  Index block_bytes = 0;
-  Index worker_bytes = 0;
-  double weight_bytes = 0;
-  /// An estimate for the whole convolution.
-  double cycles = 0;
-
-  Index scratch_bytes(Index workers) const { return (shared ? 1 : workers) * block_bytes + workers * worker_bytes; }
-};
-
-/// The blocks that should be fastest for outputs of `extent`. A worker gets at least `spare_bytes`.
-WinogradBlocks choose_winograd_blocks(Geometry const& geometry, Extent const& extent, Host const& host,
-                                      Index spare_bytes);
-
-/// The sizes of one block's arrays. Pitches are in elements.
-struct WinogradLayout {
-  WinogradLayout(Geometry const& geometry, Index frames_in_tile, Extent const& extent, Index vector_lanes);
-
-  Index lanes;
-  /// Vectors of channels.
-  Index input_vectors;
-  Index output_vectors;
-  Index tile_frames;
-  /// Tiles along T, H and W.
-  Index depth;
-  Index height;
-  Index width;
-  /// One frame of one vector of channels at one point: [tile][lane].
-  Index frame;
-  /// One point: [vector of channels][frame].
-  Index input_point;
-  Index output_point;
-  /// One channel of a frame, with its halo.
-  Index plane;
-
-  Index output_frames() const { return depth * tile_frames; }
-  Index input_frames() const { return output_frames() + 2; }
-  /// The rows of each product.
-  Index rows() const { return depth * height * width; }
-  Index block_size() const { return tile_points * (input_point + output_point); }
-  Index worker_size() const;
-};
-
-/// [group][point in H and W][panel of outputs][point in T][input][output], with channels padded to whole vectors.
 template <class T>
-Buffer<Real<T>> transform_weights(Geometry const& geometry, Index tile_frames, Index lanes, T const* weight);
-
-template <class T>
-class HostWinograd {
+class HostWinograd final : public Conv3dKernel<T> {
  public:
   using R = Real<T>;
 
-  HostWinograd(Geometry const& geometry, WinogradBlocks const& blocks, T const* weight);
+  static bool applies(Problem const& problem) {
+    return problem.options.algorithm != Conv3dAlgorithm::direct && problem.geometry.suits_winograd();
+  }
+  static bool pays(Problem const& problem);
+  static KernelMemory memory(Problem const& problem);
 
-  /// The transforms spread a NaN or an infinity over its whole tile, so `direct` computes such a block again.
-  void run(Job<T> const& job, R const* bias, HostDirect<T> const& direct, char* scratch, Progress& progress) const;
+  HostWinograd(Space const& space, Problem const& problem)
+      : HostWinograd(space, problem, choose_winograd_blocks(problem)) {}
+  HostWinograd(Space const& space, Problem const& problem, WinogradBlocks const& blocks);
+
+  std::string method() const override;
+  void set_weights(Space const& space, In<T, 5> weight) override;
+  void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override;
 
  private:
   /// Returns whether every result is finite.
-  bool run_block(Job<T> const& job, Index group, R const* bias, R* points, Crew const& crew) const;
+  bool run_block(Operands<T> const& operands, Index group, Workspace points, Workers const& workers) const;
 
+  Geometry geometry_;
   WinogradBlocks blocks_;
   Buffer<R> weights_;
+  /// The transforms spread a NaN or an infinity over its whole tile, so this computes such a block again.
+  HostDirect<T> direct_;
 };
 
 }  // namespace shardops::conv3d

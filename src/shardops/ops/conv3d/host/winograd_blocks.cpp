@@ -1,16 +1,16 @@
-// What the host's Winograd settles before it runs: its blocks and its transformed weights.
+#include "shardops/ops/conv3d/host/winograd_blocks.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "shardops/exec/host.hpp"
-#include "shardops/ops/conv3d/host/winograd.hpp"
 
 namespace shardops::conv3d {
 namespace {
 
 /// One core's cycles for one block, roughly. Only the order of the results matters.
-double block_cycles(WinogradLayout const& layout, WinogradBlocks const& blocks, Host const& host, double weights) {
+double block_cycles(WinogradLayout const& layout, WinogradBlocks const& blocks, HostMachine const& host,
+                    double weights) {
   double const lanes = real(layout.lanes);
   double const rows = real(layout.rows());
   double const planes_in = real(layout.input_vectors * layout.input_frames());
@@ -35,12 +35,13 @@ double block_cycles(WinogradLayout const& layout, WinogradBlocks const& blocks, 
   return std::hypot(products, weight_traffic) + transforms + tensors + point_traffic + crowded;
 }
 
-WinogradBlocks weigh(WinogradBlocks blocks, Geometry const& geometry, Extent const& extent, Host const& host,
+/// A worker gets at least `spare_bytes`, to compute a block directly.
+WinogradBlocks weigh(WinogradBlocks blocks, Geometry const& geometry, Extent const& extent, HostMachine const& host,
                      Index spare_bytes) {
   WinogradLayout const layout(geometry, blocks.tile_frames, blocks.extent, host.lanes);
   double const weights = real(tile_points * (blocks.tile_frames + 2)) * real(layout.input_vectors * host.lanes) *
                          real(layout.output_vectors * host.lanes);
-  blocks.weight_bytes = weights * real(geometry.groups) * real(host.real_bytes);
+  blocks.weights = weights * real(geometry.groups);
   blocks.block_bytes = round_up(layout.block_size() * host.real_bytes, 64);
   blocks.worker_bytes = round_up(layout.worker_size() * host.real_bytes, 64);
   double const each = block_cycles(layout, blocks, host, weights);
@@ -91,8 +92,16 @@ Index WinogradLayout::worker_size() const {
   return greater(for_frames, for_points) * lanes;
 }
 
-WinogradBlocks choose_winograd_blocks(Geometry const& geometry, Extent const& extent, Host const& host,
-                                      Index spare_bytes) {
+WinogradBlocks sized(WinogradBlocks const& blocks, Problem const& problem) {
+  return weigh(blocks, problem.geometry, problem.extent, HostMachine(problem),
+               choose_direct_blocks(problem).worker_bytes);
+}
+
+WinogradBlocks choose_winograd_blocks(Problem const& problem) {
+  Geometry const& geometry = problem.geometry;
+  Extent const& extent = problem.extent;
+  HostMachine const host(problem);
+  Index const spare_bytes = choose_direct_blocks(problem).worker_bytes;
   WinogradBlocks best = weigh({}, geometry, extent, host, spare_bytes);
   auto const all_rows = even_sizes(extent[2], tile_side, {1, 2, 3, 4, 6, 8, 16});
   auto const all_columns = even_sizes(extent[3], tile_side, {2, 4, 8, 16, 32, 64});
@@ -117,20 +126,20 @@ WinogradBlocks choose_winograd_blocks(Geometry const& geometry, Extent const& ex
 }
 
 template <class T>
-Buffer<Real<T>> transform_weights(Geometry const& geometry, Index tile_frames, Index lanes, T const* weight) {
+void transform_weights(Geometry const& geometry, Index tile_frames, T const* weight, Real<T>* transformed) {
   using R = Real<T>;
+  Index const lanes = lanes_of(element_of<T>());
   Index const inputs = round_up(geometry.inputs, lanes);
   Index const outputs = round_up(geometry.outputs, lanes);
   Index const span = tile_frames + 2;
-  Index const point_size = checked_product(span * inputs, outputs);
-  Buffer<R> weights("shardops::conv3d::winograd_weights", volume(Shape{geometry.groups, tile_points, point_size}));
+  Index const point_size = span * inputs * outputs;
   Index const panel = simd::panel_vectors * lanes;
   Index const panels = ceil_div(outputs, panel);
   host_for("shardops::conv3d::transform_weights", geometry.groups * panels, [&](Index task, int /*worker*/) {
     Index const group = task / panels;
     Index const first = task % panels * panel;
     Index const width = lesser(panel, outputs - first);
-    R* const to = weights.data() + group * tile_points * point_size + first * span * inputs;
+    R* const to = transformed + group * tile_points * point_size + first * span * inputs;
     double narrow[3 * tile_points * most_outputs];
     double wide[tile_span * tile_points * most_outputs];
     for (Index c = 0; c < inputs; ++c) {
@@ -149,11 +158,10 @@ Buffer<Real<T>> transform_weights(Geometry const& geometry, Index tile_frames, I
       heartbeat();
     }
   });
-  return weights;
 }
 
-template Buffer<float> transform_weights(Geometry const&, Index, Index, float const*);
-template Buffer<double> transform_weights(Geometry const&, Index, Index, double const*);
-template Buffer<float> transform_weights(Geometry const&, Index, Index, bfloat16 const*);
+template void transform_weights(Geometry const&, Index, float const*, float*);
+template void transform_weights(Geometry const&, Index, double const*, double*);
+template void transform_weights(Geometry const&, Index, bfloat16 const*, float*);
 
 }  // namespace shardops::conv3d

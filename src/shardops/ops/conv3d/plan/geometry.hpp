@@ -58,6 +58,7 @@ struct Geometry {
 
   SHARDOPS_HOST_DEVICE Index taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   Index weights() const { return groups * outputs * inputs * taps(); }
+  Shape weight_shape() const { return {groups * outputs, inputs, axes[0].kernel, axes[1].kernel, axes[2].kernel}; }
   Extent extent() const { return {batch, axes[0].output, axes[1].output, axes[2].output}; }
   /// All of x, as positions.
   Patch input_patch() const { return patch_of({batch, axes[0].input, axes[1].input, axes[2].input}); }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardops/core/cost.hpp"
-#include "shardops/ops/conv3d/plan/method.hpp"
+#include "shardops/ops/conv3d/kernel.hpp"
 #include "shardops/ops/conv3d/plan/partition.hpp"
 
 namespace shardops::conv3d {
@@ -26,11 +26,11 @@ struct Halo {
   Range rows;
 };
 
-class Schedule {
+class Decomposition {
  public:
   /// `shards` are the ranks' parts of what is split: a group's input channels, the output channels, or an axis of x.
-  Schedule(Geometry const& whole, Conv3dPartition partition, std::vector<Range> shards, Element operand,
-           Conv3dOptions const& options);
+  Decomposition(Geometry const& whole, Conv3dPartition partition, std::vector<Range> shards, Element operand,
+                Conv3dOptions const& options);
 
   Geometry const& whole() const { return whole_; }
   Conv3dPartition partition() const { return partition_; }
@@ -46,7 +46,9 @@ class Schedule {
   Range groups(int rank) const;
 
   std::vector<Piece> pieces(int rank) const;
-  Method const& method(Piece const& piece, int rank) const;
+  Problem problem(Piece const& piece, int rank) const;
+  /// Of the kernel that is chosen for that problem.
+  KernelMemory const& memory(Piece const& piece, int rank) const;
 
   /// The rounds of computing and communicating, which keep the buffers small. Every rank has as many.
   Tiling slabs() const { return {patch_of(whole_.extent()), slab_}; }
@@ -95,7 +97,7 @@ class Schedule {
   Index contributors_ = 0;
   std::vector<HaloRows> halo_rows_;
   /// Choosing takes a while, and thousands of ranks have only a few different pieces.
-  mutable std::map<std::array<Index, 7>, Method> methods_;
+  mutable std::map<std::array<Index, 7>, KernelMemory> memories_;
 };
 
 }  // namespace shardops::conv3d

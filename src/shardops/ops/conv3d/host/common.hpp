@@ -1,9 +1,9 @@
 #pragma once
 
-// What the two host algorithms share: copying blocks of x and y, and running tasks with scratch memory.
+// What the host kernels share: copying blocks of x and y, and running tasks with scratch memory.
 
 #include "shardops/core/function_ref.hpp"
-#include "shardops/ops/conv3d/job.hpp"
+#include "shardops/ops/conv3d/kernel.hpp"
 
 namespace shardops::conv3d {
 
@@ -27,33 +27,34 @@ struct Planes {
 
 /// Copies samples of x, with padding and halos in their places.
 template <class T>
-void read_samples(Job<T> const& job, Index batch, Range channels, std::array<Samples, 3> const& samples,
+void read_samples(Operands<T> const& operands, Index batch, Range channels, std::array<Samples, 3> const& samples,
                   Planes<Real<T>> const& to);
 
 /// Copies results for one batch item's `patch` to y, adding `bias`, which has every channel. Returns whether all were
 /// finite.
 template <class R>
-bool write_results(Planes<R const> const& from, Range channels, Patch const& patch, R const* bias, Block<R> const& y);
+bool write_results(Planes<R const> const& from, Range channels, Patch const& patch, In<R, 1> const& bias,
+                   Subtensor<R> const& y);
 
 /// At least `count`, and an odd number of 16s: it keeps vectors aligned, and planes in different sets of the cache.
 constexpr Index odd_pitch(Index count) { return (ceil_div(count, 16) | 1) * 16; }
 
-/// Whoever does a set of tasks: all workers, or the calling one alone.
-struct Crew {
-  bool everyone;
-  char* scratch;
-  /// From one worker's scratch to the next's.
-  Index pitch;
+/// The threads that share a set of tasks: all of them, or the calling one alone. Each has a part of the workspace.
+struct Workers {
+  bool all;
+  Workspace workspace;
+  Index bytes_each;
 
-  void run(char const* label, Index tasks, FunctionRef<void(Index task, char* scratch)> work) const;
+  Index count() const;
+  void run(char const* label, Index tasks, FunctionRef<void(Index task, Workspace own)> work) const;
 };
 
 /// Of a vector of sums.
 Index lanes_of(Element operand);
 
 /// What the choice of blocks needs to know of the machine and the operands.
-struct Host {
-  Host(Element operand, Index scratch_limit);
+struct HostMachine {
+  explicit HostMachine(Problem const& problem);
 
   Index real_bytes;
   Index lanes;

@@ -1,4 +1,4 @@
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -32,8 +32,8 @@ double total_needed(Geometry const& geometry, int axis, Index size, Range pieces
 
 }  // namespace
 
-Schedule::Schedule(Geometry const& whole, Conv3dPartition partition, std::vector<Range> shards, Element operand,
-                   Conv3dOptions const& options)
+Decomposition::Decomposition(Geometry const& whole, Conv3dPartition partition, std::vector<Range> shards,
+                             Element operand, Conv3dOptions const& options)
     : whole_(whole),
       partition_(partition),
       axis_(split_axis(partition)),
@@ -45,7 +45,7 @@ Schedule::Schedule(Geometry const& whole, Conv3dPartition partition, std::vector
   if (axis_ >= 0) plan_halos();
 }
 
-void Schedule::plan_sums() {
+void Decomposition::plan_sums() {
   contributors_ = std::count_if(shards_.begin(), shards_.end(), [](Range shard) { return !shard.empty(); });
   Index const channels = whole_.groups * whole_.outputs;
   double const value_bytes = real(size_of(real_of(operand_)));
@@ -58,7 +58,7 @@ void Schedule::plan_sums() {
   });
 }
 
-void Schedule::plan_halos() {
+void Decomposition::plan_halos() {
   halo_rows_.resize(shards_.size());
   // How many ranks read each row changes only where one's rows begin or end, so a sweep finds what each shard gives.
   std::vector<std::pair<Index, Index>> changes;
@@ -89,7 +89,7 @@ void Schedule::plan_halos() {
   slab_[1 + axis_] = whole_.axes[axis_].output;
 }
 
-Index Schedule::most_in_row(Extent const& extent) const {
+Index Decomposition::most_in_row(Extent const& extent) const {
   Index count = extent[0] * whole_.groups * whole_.inputs;
   for (int axis = 0; axis < 3; ++axis) {
     if (axis != axis_) count *= lesser(whole_.axes[axis].reach(extent[1 + axis]), whole_.axes[axis].input);
@@ -97,25 +97,25 @@ Index Schedule::most_in_row(Extent const& extent) const {
   return count;
 }
 
-Patch Schedule::output_patch(int rank) const {
+Patch Decomposition::output_patch(int rank) const {
   Patch patch = patch_of(whole_.extent());
   if (axis_ >= 0) patch.sides[axis_] = even_part(whole_.axes[axis_].output, ranks(), rank);
   return patch;
 }
 
-Range Schedule::output_channels(int rank) const {
+Range Decomposition::output_channels(int rank) const {
   Index const all = whole_.groups * whole_.outputs;
   if (partition_ == Conv3dPartition::input_channels_scattered) return even_part(all, ranks(), rank);
   return partition_ == Conv3dPartition::output_channels ? shards_[rank] : Range{0, all};
 }
 
-Range Schedule::groups(int rank) const {
+Range Decomposition::groups(int rank) const {
   if (partition_ != Conv3dPartition::output_channels) return {0, whole_.groups};
   Range const own = shards_[rank];
   return own.empty() ? Range{} : Range{own.begin / whole_.outputs, ceil_div(own.end, whole_.outputs)};
 }
 
-std::vector<Piece> Schedule::pieces(int rank) const {
+std::vector<Piece> Decomposition::pieces(int rank) const {
   Geometry geometry = whole_;
   if (splits_input_channels(partition_)) geometry.inputs = shards_[rank].size();
   if (geometry.inputs == 0 || (axis_ >= 0 && output_patch(rank).sides[axis_].empty())) return {};
@@ -130,18 +130,22 @@ std::vector<Piece> Schedule::pieces(int rank) const {
   return pieces;
 }
 
-Method const& Schedule::method(Piece const& piece, int rank) const {
-  Geometry const& geometry = piece.geometry;
+Problem Decomposition::problem(Piece const& piece, int rank) const {
   Extent extent = slab_;
   if (axis_ >= 0) extent[1 + axis_] = output_patch(rank).sides[axis_].size();
-  std::array<Index, 7> const key{geometry.groups, geometry.inputs, geometry.outputs, extent[0],
-                                 extent[1],       extent[2],       extent[3]};
-  auto found = methods_.find(key);
-  if (found == methods_.end()) found = methods_.emplace(key, choose_method(geometry, extent, operand_, options_)).first;
+  return {piece.geometry, extent, operand_, options_};
+}
+
+KernelMemory const& Decomposition::memory(Piece const& piece, int rank) const {
+  Problem const local = problem(piece, rank);
+  std::array<Index, 7> const key{local.geometry.groups, local.geometry.inputs, local.geometry.outputs, local.extent[0],
+                                 local.extent[1],       local.extent[2],       local.extent[3]};
+  auto found = memories_.find(key);
+  if (found == memories_.end()) found = memories_.emplace(key, kernels().choose(local).memory(local)).first;
   return found->second;
 }
 
-Range Schedule::summed_by(int rank, Index positions) const {
+Range Decomposition::summed_by(int rank, Index positions) const {
   if (partition_ == Conv3dPartition::input_channels) {
     return even_part(whole_.groups * whole_.outputs * positions, ranks(), rank);
   }
@@ -149,9 +153,9 @@ Range Schedule::summed_by(int rank, Index positions) const {
   return {channels.begin * positions, channels.end * positions};
 }
 
-Range Schedule::needed_rows(int rank) const { return whole_.needed(axis_, output_patch(rank).sides[axis_]); }
+Range Decomposition::needed_rows(int rank) const { return whole_.needed(axis_, output_patch(rank).sides[axis_]); }
 
-std::vector<Halo> Schedule::halos_received(int rank) const {
+std::vector<Halo> Decomposition::halos_received(int rank) const {
   std::vector<Halo> halos;
   for (int peer = 0; peer < ranks(); ++peer) {
     Range const rows = intersect(needed_rows(rank), shards_[peer]);
@@ -160,7 +164,7 @@ std::vector<Halo> Schedule::halos_received(int rank) const {
   return halos;
 }
 
-std::vector<Halo> Schedule::halos_sent(int rank) const {
+std::vector<Halo> Decomposition::halos_sent(int rank) const {
   std::vector<Halo> halos;
   for (int peer = 0; peer < ranks(); ++peer) {
     Range const rows = intersect(needed_rows(peer), shards_[rank]);
@@ -169,7 +173,7 @@ std::vector<Halo> Schedule::halos_sent(int rank) const {
   return halos;
 }
 
-Schedule::Buffers Schedule::buffers(int rank) const {
+Decomposition::Buffers Decomposition::buffers(int rank) const {
   if (axis_ >= 0) {
     Index const received = checked_product(halo_rows_[rank].received, most_in_row(slab_));
     return {checked_product(halo_rows_[rank].sent, most_in_row(slab_)), received, received};
@@ -182,7 +186,7 @@ Schedule::Buffers Schedule::buffers(int rank) const {
           checked_product(contributors_, own), partition_ == Conv3dPartition::input_channels ? slab_size : own};
 }
 
-double Schedule::sent_bytes(int rank) const {
+double Decomposition::sent_bytes(int rank) const {
   if (axis_ >= 0) {
     double row = real(whole_.batch * whole_.groups * whole_.inputs);
     for (int axis = 0; axis < 3; ++axis) {
@@ -202,15 +206,16 @@ double Schedule::sent_bytes(int rank) const {
   return values * real(size_of(real_of(operand_)));
 }
 
-Cost Schedule::cost(int rank) const {
+Cost Decomposition::cost(int rank) const {
   Buffers const sizes = buffers(rank);
   double const values = real(sizes.outgoing) + real(sizes.incoming) + real(sizes.assembled);
   double const bias = sums_partials() ? real(output_channels(rank).size()) : 0;
   double bytes = (values + bias) * real(size_of(axis_ >= 0 ? operand_ : real_of(operand_)));
   Index scratch = 0;
   for (Piece const& piece : pieces(rank)) {
-    bytes += method(piece, rank).plan_bytes;
-    scratch = greater(scratch, method(piece, rank).scratch_bytes);
+    bytes += memory(piece, rank).held_bytes +
+             real(piece.geometry.groups * piece.geometry.outputs * size_of(real_of(operand_)));
+    scratch = greater(scratch, memory(piece, rank).workspace_bytes);
   }
   return {bytes + real(scratch), sent_bytes(rank)};
 }

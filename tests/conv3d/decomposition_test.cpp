@@ -1,4 +1,4 @@
-#include "shardops/ops/conv3d/plan/schedule.hpp"
+#include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 #include <gmock/gmock.h>
 
@@ -12,8 +12,8 @@ namespace {
 using testing::HasSubstr;
 using Partition = Conv3dPartition;
 
-Schedule even_schedule(Shape const& x, Shape const& weight, Partition partition, int ranks,
-                       Conv3dOptions const& options = {}) {
+Decomposition even_decomposition(Shape const& x, Shape const& weight, Partition partition, int ranks,
+                                 Conv3dOptions const& options = {}) {
   Geometry const geometry = geometry_of(x, weight, options);
   return {geometry, partition, even_shards(geometry, partition, ranks), Element::float32, options};
 }
@@ -66,20 +66,20 @@ TEST(Tiling, ItsKindsCountItsPieces) {
   EXPECT_EQ(listed, counted);
 }
 
-TEST(Schedule, HalosAreAFractionOfTheSumsTraffic) {
+TEST(Decomposition, HalosAreAFractionOfTheSumsTraffic) {
   Shape const x{1, 256, 19, 66, 66};
   Shape const weight{256, 256, 3, 3, 3};
   double const y_bytes = 4.0 * 256 * 17 * 64 * 64;
-  EXPECT_EQ(even_schedule(x, weight, Partition::input_channels, 4).cost(1).sent_bytes, 1.5 * y_bytes);
-  EXPECT_EQ(even_schedule(x, weight, Partition::input_channels_scattered, 4).cost(1).sent_bytes, 0.75 * y_bytes);
-  EXPECT_GT(even_schedule(x, weight, Partition::input_channels, 4).slabs().count(), 4);
+  EXPECT_EQ(even_decomposition(x, weight, Partition::input_channels, 4).cost(1).sent_bytes, 1.5 * y_bytes);
+  EXPECT_EQ(even_decomposition(x, weight, Partition::input_channels_scattered, 4).cost(1).sent_bytes, 0.75 * y_bytes);
+  EXPECT_GT(even_decomposition(x, weight, Partition::input_channels, 4).slabs().count(), 4);
   EXPECT_EQ(cheapest_conv3d_partition(x, weight, {}, 4), Partition::rows);
   for (int rank = 0; rank < 4; ++rank) {
-    EXPECT_LT(even_schedule(x, weight, Partition::rows, 4).cost(rank).sent_bytes, 0.15 * y_bytes);
+    EXPECT_LT(even_decomposition(x, weight, Partition::rows, 4).cost(rank).sent_bytes, 0.15 * y_bytes);
   }
 }
 
-TEST(Schedule, TheCheapestPartitionSplitsWhatThereIsPlentyOf) {
+TEST(Decomposition, TheCheapestPartitionSplitsWhatThereIsPlentyOf) {
   EXPECT_EQ(cheapest_conv3d_partition({1, 8, 400, 8, 8}, {8, 8, 3, 3, 3}, {}, 8), Partition::frames);
   EXPECT_EQ(cheapest_conv3d_partition({1, 8, 3, 3, 4000}, {8, 8, 3, 3, 3}, {}, 8), Partition::columns);
   EXPECT_EQ(cheapest_conv3d_partition({1, 8, 3, 3, 3}, {4096, 8, 3, 3, 3}, {}, 8), Partition::output_channels);
@@ -87,7 +87,7 @@ TEST(Schedule, TheCheapestPartitionSplitsWhatThereIsPlentyOf) {
             Partition::input_channels_scattered);
 }
 
-TEST(Schedule, TheWorkspaceIsBoundedWhateverTheVolume) {
+TEST(Decomposition, TheWorkspaceIsBoundedWhateverTheVolume) {
   if (test::world().size() > 1) GTEST_SKIP();
   Conv3dOptions options;
   for (Kernel const kernel : test::kernels()) {
@@ -97,11 +97,12 @@ TEST(Schedule, TheWorkspaceIsBoundedWhateverTheVolume) {
            {Partition::input_channels, Partition::input_channels_scattered, Partition::output_channels,
             Partition::frames, Partition::rows, Partition::columns}) {
         for (int const ranks : {1, 4, 4096}) {
-          Schedule const schedule =
-              even_schedule({2, 512, side, side, side}, {512, 512, 3, 3, 3}, partition, ranks, options);
+          Decomposition const decomposition =
+              even_decomposition({2, 512, side, side, side}, {512, 512, 3, 3, 3}, partition, ranks, options);
           for (int const rank : {0, ranks / 2}) {
-            double workspace = schedule.cost(rank).workspace_bytes;
-            for (Piece const& piece : schedule.pieces(rank)) workspace -= schedule.method(piece, rank).plan_bytes;
+            double workspace = decomposition.cost(rank).workspace_bytes;
+            for (Piece const& piece : decomposition.pieces(rank))
+              workspace -= decomposition.memory(piece, rank).held_bytes;
             EXPECT_LE(workspace, 512e6) << side << ' ' << static_cast<int>(partition) << ' ' << ranks;
           }
         }
@@ -110,17 +111,17 @@ TEST(Schedule, TheWorkspaceIsBoundedWhateverTheVolume) {
   }
 }
 
-TEST(Method, WinogradIsChosenWhereChannelsAreMany) {
+TEST(KernelList, WinogradIsChosenWhereChannelsAreMany) {
   Conv3dOptions options;
   auto const name = [&](Index channels, Index groups) {
     options.groups = groups;
     Geometry const geometry = geometry_of({1, channels, 19, 66, 66}, {channels, channels / groups, 3, 3, 3}, options);
-    return choose_method(geometry, geometry.extent(), Element::float32, options).name();
+    return std::string(kernels().choose(Problem{geometry, geometry.extent(), Element::float32, options}).name);
   };
   for (Kernel const kernel : test::kernels()) {
     options.kernel = kernel;
-    EXPECT_THAT(name(256, 1), HasSubstr("winograd"));
-    EXPECT_THAT(name(256, 256), HasSubstr("direct"));
+    EXPECT_EQ(name(256, 1), kernel == Kernel::simd ? "host_winograd" : "device_winograd");
+    EXPECT_EQ(name(256, 256), kernel == Kernel::simd ? "host_direct" : "device_stencil");
   }
 }
 
