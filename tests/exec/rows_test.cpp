@@ -23,7 +23,7 @@ TYPED_TEST(Rows, TheFirstNonFiniteRowIsNamed) {
   for (Kernel const kernel : kernels()) {
     auto const check = [&](std::vector<double> const& data) {
       Tensor<T, 2> const tensor(shape, data);
-      return refusal([&] { require_finite<T>(Space(), kernel, "train", matrix_of(tensor.view()), 10); });
+      return refusal([&] { require_finite<T>(Space(), kernel, "train", tensor.view(), 10); });
     };
     EXPECT_EQ(check(values), "no error");
     for (double const bad : {std::nan(""), -std::numeric_limits<double>::infinity()}) {
@@ -50,7 +50,7 @@ TYPED_TEST(Rows, UnitRowsSurviveAnyMagnitude) {
   for (Kernel const kernel : kernels()) {
     Tensor<T, 2> const rows({4, 11}, values);
     Tensor<double, 1> const lengths({4});
-    unit_rows<T>(Space(), kernel, matrix_of(rows.view()), matrix_of(rows.view()), lengths.view().data());
+    unit_rows<T>(Space(), kernel, rows.view(), rows.view(), lengths.view());
     EXPECT_TRUE(close(rows.values(), rounded_to<T>(want), 1e-15));
     EXPECT_THAT(lengths.values(), testing::ElementsAre(13, 0, 13 * huge, 13 / huge));
   }

@@ -15,14 +15,14 @@ TEST(SiglipRing, EveryRankMeetsEveryOtherRowOnce) {
     for (int rank = 0; rank < 6; ++rank) {
       Ring const ring(rows, rank, limit);
       std::map<std::pair<Index, Index>, int> met;
-      for (Index visit = 0; visit < ring.visits(); ++visit) {
-        EXPECT_LE(total_rows(ring.guests(visit)), 2 * parcel_rows(12, limit));
+      for (Index step = 0; step < ring.steps(); ++step) {
+        EXPECT_LE(total_rows(ring.received(step)), 2 * chunk_rows(12, limit));
         for (int way = 0; way < 2; ++way) {
-          Range const guests = ring.guests(visit)[way].rows;
+          Range const received = ring.received(step)[way].rows;
           Ring const sender(rows, ring.previous(way), limit);
-          EXPECT_EQ(guests, (ring.starts_lap(visit) ? sender.own(visit) : sender.guests(visit - 1))[way].rows);
-          Index const owner = (rank + 6 - directions[way] * (visit % 5 + 1)) % 6;
-          for (Index row = guests.begin; row < guests.end; ++row) EXPECT_EQ((++met[{owner, row}]), 1);
+          EXPECT_EQ(received, (ring.starts_lap(step) ? sender.own(step) : sender.received(step - 1))[way].rows);
+          Index const owner = (rank + 6 - directions[way] * (step % 5 + 1)) % 6;
+          for (Index row = received.begin; row < received.end; ++row) EXPECT_EQ((++met[{owner, row}]), 1);
         }
       }
       EXPECT_EQ(static_cast<Index>(met.size()), 34 - rows[rank]);
@@ -56,10 +56,10 @@ TEST(SiglipSizing, WorkspaceIsFlatHoweverLargeTheJob) {
   for (Kernel const kernel : {Kernel::simd, Kernel::team}) {
     for (Element const element : {Element::float32, Element::float64, Element::bfloat16}) {
       for (Index const features : {1, 128, 1152, 100'000}) {
-        Job job{{}, element, features, 4};
-        job.options.gradients = true;
-        job.options.kernel = kernel;
-        EXPECT_LE(cost_of(job, Index{1} << 34, 0).workspace_bytes, 1.001 * job.options.workspace_bytes);
+        Problem problem{{}, element, features, 4};
+        problem.options.gradients = true;
+        problem.options.kernel = kernel;
+        EXPECT_LE(cost_of(problem, Index{1} << 34, 0).workspace_bytes, 1.001 * problem.options.workspace_bytes);
       }
     }
   }

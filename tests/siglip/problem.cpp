@@ -73,12 +73,12 @@ Answer plain_answer(Problem const& problem, int rank) {
       result.loss += term / count;
       if (own.contains(i)) result.rank_loss += term / static_cast<double>(own.size());
       if (!problem.options.gradients) continue;
-      double const slope = sign / (1 + std::exp(-x)) / count;
-      result.grad_bias += slope;
-      result.grad_scale += slope * similarity;
+      double const grad_logit = sign / (1 + std::exp(-x)) / count;
+      result.grad_bias += grad_logit;
+      result.grad_scale += grad_logit * similarity;
       for (Index k = 0; k < features; ++k) {
-        grad_image[i * features + k] += slope * problem.scale * text[j * features + k];
-        grad_text[j * features + k] += slope * problem.scale * image[i * features + k];
+        grad_image[i * features + k] += grad_logit * problem.scale * text[j * features + k];
+        grad_text[j * features + k] += grad_logit * problem.scale * image[i * features + k];
       }
     }
   }
@@ -99,6 +99,9 @@ Answer solve(Comm const& comm, Problem const& problem, int runs) {
   Tensor<Real<T>, 2> const grad_image(gradient_shape);
   Tensor<Real<T>, 2> const grad_text(gradient_shape);
   SiglipLoss<T> plan(comm, shape[0], shape[1], problem.options);
+  if (!problem.options.kernel_name.empty()) {
+    EXPECT_TRUE(ran(plan.algorithm(), problem.options.kernel_name));
+  }
   Index const allocations = buffer_usage().allocations;
   SiglipLossResult result;
   for (int run = 0; run < runs; ++run) {
@@ -114,9 +117,9 @@ void expect_right(Comm const& comm, Problem problem, double bound) {
   problem.image = rounded_to<T>(problem.image);
   problem.text = rounded_to<T>(problem.text);
   Answer const want = plain_answer(problem, comm.rank());
-  for (Kernel const kernel : kernels()) {
-    SCOPED_TRACE(kernel == Kernel::team ? "team" : "simd");
-    problem.options.kernel = kernel;
+  for (std::string const& kernel : kernels_for<T>(problem)) {
+    SCOPED_TRACE(kernel);
+    problem.options.kernel_name = kernel;
     Answer const got = solve<T>(comm, problem);
     EXPECT_TRUE(close({got.result.loss}, {want.result.loss}, bound));
     EXPECT_TRUE(close({got.result.rank_loss}, {want.result.rank_loss}, bound));

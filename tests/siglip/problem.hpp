@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "shardops/ops/siglip/kernel.hpp"
 #include "shardops/ops/siglip/siglip_loss.hpp"
 #include "support/testing.hpp"
 
@@ -30,6 +31,12 @@ struct Answer {
 /// Rows of about unit length, each text like its image, cut at random among `ranks`.
 Problem random_problem(Random& random, Index rows, Index features, int ranks);
 
+/// Those that apply to it, in operands of type T.
+template <class T = float>
+std::vector<std::string> kernels_for(Problem const& problem) {
+  return siglip::kernels().names(siglip::Problem{problem.options, element_of<T>(), problem.features});
+}
+
 /// By plain loops in float64.
 Answer plain_answer(Problem const& problem, int rank);
 
@@ -37,7 +44,7 @@ Answer plain_answer(Problem const& problem, int rank);
 template <class T>
 Answer solve(Comm const& comm, Problem const& problem, int runs = 1);
 
-/// Rounds the inputs to T, and holds the library against the plain loops.
+/// Rounds the inputs to T, and holds every kernel that applies against the plain loops.
 template <class T>
 void expect_right(Comm const& comm, Problem problem, double bound = tolerance<T>);
 

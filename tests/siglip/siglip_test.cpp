@@ -81,11 +81,13 @@ TYPED_TEST(Siglip, TinyTermsDoNotVanish) {
 TYPED_TEST(Siglip, PredictionsMatchARun) {
   Random random(16);
   Comm const& comm = world();
-  for (int trial = 0; trial < 8; ++trial) {
+  for (int trial = 0; trial < 12; ++trial) {
     Index const rows = trial == 0 ? 2 : random.integer(3, 200);
     Problem problem = random_problem(random, rows, 9, comm.size());
     for (int rank = 0; rank < comm.size(); ++rank) problem.shards[rank] = even_part(rows, comm.size(), rank);
-    problem.options = {trial % 3 == 0, trial % 4 < 2, trial < 4 ? 1 << 26 : 9'000, kernels()[trial % kernels().size()]};
+    problem.options = {random.chance(), trial % 4 < 2, trial < 6 ? 1 << 26 : 9'000};
+    std::vector<std::string> const names = kernels_for<TypeParam>(problem);
+    problem.options.kernel_name = names[trial % names.size()];
     Cost const cost = siglip::cost_of({problem.options, element_of<TypeParam>(), 9, comm.size()}, rows, comm.rank());
 
     Index const sent = comm.sent_bytes();
@@ -97,13 +99,34 @@ TYPED_TEST(Siglip, PredictionsMatchARun) {
   }
 }
 
+TEST(SiglipLoss, EveryKernelCanBeForcedAndNoOther) {
+  Random random(24);
+  Problem problem = random_problem(random, 20, 5, world().size());
+  EXPECT_EQ(kernels_for(problem), siglip::kernels().names());
+  expect_right<float>(world(), problem);
+  for (Kernel const form : kernels()) {
+    problem.options.kernel = form;
+    EXPECT_THAT(SiglipLoss<float>(world(), 3, 5, problem.options).algorithm(),
+                HasSubstr(form == Kernel::simd ? "kernel host_" : "kernel device_"));
+  }
+  if (world().rank() == world().size() - 1) problem.options.kernel_name = "fastest";
+  EXPECT_THAT(refusal([&] { solve<float>(world(), problem); }), AllOf(HasSubstr("fastest"), HasSubstr("device_tiles")));
+}
+
+TEST(SiglipLoss, APlanIsMadeOnTheCallersSpace) {
+  Space const space;
+  SiglipLoss<float> plan(space, world(), 2, 4);
+  Tensor<float, 2> const zeros({2, 4}, std::vector<double>(8, 0));
+  EXPECT_NEAR(plan.run(space, zeros.view(), zeros.view(), 1).loss, 2 * world().size() * std::log(2.0), 1e-5);
+}
+
 TEST(SiglipLoss, GradientsMatchFiniteDifferences) {
   Random random(17);
   Comm const& comm = world();
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : siglip::kernels().names()) {
     for (bool const normalize : {false, true}) {
       Problem problem = random_problem(random, 13, 5, comm.size());
-      problem.options = {normalize, true, 1 << 20, kernel};
+      problem.options = {normalize, true, 1 << 20, Kernel::automatic, kernel};
       Answer const answer = solve<double>(comm, problem);
       problem.options.gradients = false;
       auto const difference = [&](FunctionRef<void(Problem&, double)> move) {
@@ -138,8 +161,8 @@ TEST(SiglipLoss, LongSumsOfEqualTermsDoNotDrift) {
   Problem problem{1, std::vector<double>(rows, 1), std::vector<double>(rows, 1), 0.3, -9.1, {}, {}};
   problem.shards = Random(18).parts(rows, world().size());
   double const logit = problem.scale + problem.bias;
-  for (Kernel const kernel : kernels()) {
-    problem.options.kernel = kernel;
+  for (std::string const& kernel : siglip::kernels().names()) {
+    problem.options.kernel_name = kernel;
     EXPECT_TRUE(
         close({solve<float>(world(), problem).result.loss}, {rows * std::log1p(std::exp(logit)) - logit}, 2e-6));
   }
@@ -148,8 +171,8 @@ TEST(SiglipLoss, LongSumsOfEqualTermsDoNotDrift) {
 TEST(SiglipLoss, RunsAgreeToTheBit) {
   Random random(19);
   Problem problem = random_problem(random, 500, 8, world().size());
-  for (Kernel const kernel : kernels()) {
-    problem.options = {true, true, 100'000, kernel};
+  for (std::string const& kernel : siglip::kernels().names()) {
+    problem.options = {true, true, 100'000, Kernel::automatic, kernel};
     Answer const first = solve<float>(world(), problem);
     Answer const second = solve<float>(world(), problem, 2);
     EXPECT_EQ(first.result.loss, second.result.loss);
@@ -177,10 +200,10 @@ TEST(SiglipLoss, PartsOfACommunicatorWorkApart) {
 }
 
 TEST(SiglipLoss, ValuesThatAreNotFiniteAreRefusedOnEveryRank) {
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : siglip::kernels().names()) {
     Random random(23);
     Problem good = random_problem(random, 25, 3, world().size());
-    good.options.kernel = kernel;
+    good.options.kernel_name = kernel;
     auto const refused = [&](FunctionRef<void(Problem&)> spoil) {
       Problem bad = good;
       spoil(bad);

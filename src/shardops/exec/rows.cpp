@@ -121,7 +121,7 @@ double host_squares(T const* row, Index columns, double factor) {
 }
 
 template <class T>
-void host_unit_rows(Matrix<T const> rows, Matrix<T> units, double* lengths) {
+void host_unit_rows(Matrix<T const> rows, Matrix<T> units, Out<double, 1> lengths) {
   host_for_rows("shardops::rows::unit", rows.rows, rows.columns, [&](Index i) {
     T const* const row = rows.row(i);
     T* const unit = units.row(i);
@@ -131,32 +131,32 @@ void host_unit_rows(Matrix<T const> rows, Matrix<T> units, double* lengths) {
     double const length = std::sqrt(factor == 1 ? squares : host_squares(row, columns, factor));
     double const inverse = detail::inverse_or_zero(length);
     for (Index j = 0; j < columns; ++j) unit[j] = static_cast<T>(detail::widened(row[j]) * factor * inverse);
-    if (lengths != nullptr) lengths[i] = length / factor;
+    if (lengths.size() > 0) lengths(i) = length / factor;
   });
 }
 
 }  // namespace
 
 template <class T>
-void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row) {
+void require_finite(Space const& space, Kernel kernel, char const* key, In<T, 2> rows, Index first_row) {
   Index const row =
-      kernel == Kernel::team ? detail::team_first_non_finite<T>(space, view_of(rows)) : host_first_non_finite(rows);
-  if (row == rows.rows) return;
+      kernel == Kernel::team ? detail::team_first_non_finite<T>(space, rows) : host_first_non_finite(matrix_of(rows));
+  if (row == side(rows, 0)) return;
   throw InputError(key,
                    fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + row));
 }
 
 template <class T>
-void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T> units, double* lengths) {
-  if (kernel != Kernel::team) return host_unit_rows(rows, units, lengths);
-  detail::team_unit_rows<T>(space, view_of(rows), view_of(units), view_of(lengths, lengths == nullptr ? 0 : rows.rows));
+void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths) {
+  if (kernel != Kernel::team) return host_unit_rows(matrix_of(rows), matrix_of(units), lengths);
+  detail::team_unit_rows<T>(space, rows, units, lengths);
 }
 
-template void require_finite(Space const&, Kernel, char const*, Matrix<float const>, Index);
-template void require_finite(Space const&, Kernel, char const*, Matrix<double const>, Index);
-template void require_finite(Space const&, Kernel, char const*, Matrix<bfloat16 const>, Index);
-template void unit_rows(Space const&, Kernel, Matrix<float const>, Matrix<float>, double*);
-template void unit_rows(Space const&, Kernel, Matrix<double const>, Matrix<double>, double*);
-template void unit_rows(Space const&, Kernel, Matrix<bfloat16 const>, Matrix<bfloat16>, double*);
+template void require_finite(Space const&, Kernel, char const*, In<float, 2>, Index);
+template void require_finite(Space const&, Kernel, char const*, In<double, 2>, Index);
+template void require_finite(Space const&, Kernel, char const*, In<bfloat16, 2>, Index);
+template void unit_rows(Space const&, Kernel, In<float, 2>, Out<float, 2>, Out<double, 1>);
+template void unit_rows(Space const&, Kernel, In<double, 2>, Out<double, 2>, Out<double, 1>);
+template void unit_rows(Space const&, Kernel, In<bfloat16, 2>, Out<bfloat16, 2>, Out<double, 1>);
 
 }  // namespace shardops

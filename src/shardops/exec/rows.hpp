@@ -7,14 +7,20 @@
 
 namespace shardops {
 
+/// Some rows of a matrix. One without columns stands for a tensor that is not wanted, and stays as it is.
+template <class View>
+View rows_of(View const& view, Range rows) {
+  return side(view, 1) == 0 ? view : View(Kokkos::subview(view, span(rows), Kokkos::ALL()));
+}
+
 /// Throws an InputError that names `key` and the first row with a NaN or an infinity, on this rank alone. `first_row`
 /// is where `rows` begin in the whole tensor. Waits for `space`.
 template <class T>
-void require_finite(Space const& space, Kernel kernel, char const* key, Matrix<T const> rows, Index first_row);
+void require_finite(Space const& space, Kernel kernel, char const* key, In<T, 2> rows, Index first_row);
 
 /// Each row over its Euclidean length, rounded once; a zero row stays zero. `units` may be `rows` itself. `lengths`,
-/// unless null, gets one value a row. No finite row overflows or vanishes on the way, and equal rows give equal bits.
+/// unless empty, gets one value a row. No finite row overflows or vanishes on the way, and equal rows give equal bits.
 template <class T>
-void unit_rows(Space const& space, Kernel kernel, Matrix<T const> rows, Matrix<T> units, double* lengths = nullptr);
+void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths = {});
 
 }  // namespace shardops

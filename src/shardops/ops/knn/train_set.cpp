@@ -230,7 +230,7 @@ void TrainSet<T>::require_scorable(Space const& space, char const* key, Matrix<T
     Index const place = first_beyond(space, rows.data, {run.begin * rows.columns, run.end * rows.columns}, limit);
     if (place == no_row) return;
     Index const row = place / rows.columns;
-    require_finite<T>(space, kernel_, key, rows.block({row, row + 1}), first_row + row);
+    require_finite<T>(space, kernel_, key, view_of(rows.block({row, row + 1})), first_row + row);
     throw InputError(key, fmt::format("row {} of {} holds {:g}, but scores can overflow {} with values beyond {:.3g}: "
                                       "scale the data down",
                                       first_row + row, key, R{to_host(space, rows.data + place, 1)[0]},

@@ -29,6 +29,8 @@ class SiglipLoss {
   /// Collective. This rank has `rows` of the N, perhaps none. Checks the sizes on every rank and allocates all
   /// workspace.
   SiglipLoss(Comm const& comm, Index rows, Index features, SiglipLossOptions const& options = {});
+  /// The same, set up in the order of `space`, which it waits for.
+  SiglipLoss(Space const& space, Comm const& comm, Index rows, Index features, SiglipLossOptions const& options = {});
   SiglipLoss(SiglipLoss&& other) noexcept;
   SiglipLoss& operator=(SiglipLoss&& other) noexcept;
   ~SiglipLoss();

@@ -27,7 +27,7 @@ deck::Schema schema() {
 }
 
 struct Settings {
-  siglip::Job job;
+  siglip::Problem problem;
   double scale = 0;
   double bias = 0;
 };
@@ -44,7 +44,8 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
   using R = Real<T>;
   auto const image = inputs["image"].view<T const, 2>();
   auto const text = inputs["text"].view<T const, 2>();
-  auto const plan = std::make_shared<SiglipLoss<T>>(comm, image.extent(0), settings.job.features, settings.job.options);
+  auto const plan =
+      std::make_shared<SiglipLoss<T>>(comm, image.extent(0), settings.problem.features, settings.problem.options);
   auto const result = std::make_shared<SiglipLossResult>();
   auto const run = [=](Space const& space) {
     *result = plan->run(space, image, text, settings.scale, settings.bias, outputs["grad_image"].view<R, 2>(),
@@ -57,14 +58,14 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
   return {run, plan->algorithm(), [result] { return fmt::format("loss {:.6g}", result->loss); }};
 }
 
-std::vector<Port> outputs_of(siglip::Job const& job, Shape const& shape) {
-  Element const real = real_of(job.element);
-  Shape const ranks{job.ranks};
+std::vector<Port> outputs_of(siglip::Problem const& problem, Shape const& shape) {
+  Element const real = real_of(problem.operand);
+  Shape const ranks{problem.ranks};
   std::vector<Port> ports{{"loss", {}, real, on_first_rank({})},
-                          {"rank_loss", ranks, real, split_along(ranks, 0, job.ranks)}};
-  if (!job.options.gradients) return ports;
+                          {"rank_loss", ranks, real, split_along(ranks, 0, problem.ranks)}};
+  if (!problem.options.gradients) return ports;
   for (char const* name : {"grad_image", "grad_text"})
-    ports.push_back({name, shape, real, split_along(shape, 0, job.ranks)});
+    ports.push_back({name, shape, real, split_along(shape, 0, problem.ranks)});
   for (char const* name : {"grad_scale", "grad_bias"}) ports.push_back({name, {}, real, on_first_rank({})});
   return ports;
 }
@@ -76,29 +77,30 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
                                          to_string(shape)));
   }
   Settings settings{{}, keys.real("logit_scale"), keys.real("logit_bias")};
-  siglip::Job& job = settings.job;
-  job.options.normalize = keys.flag("normalize");
-  job.options.gradients = keys.flag("gradients");
-  job.options.kernel = context.kernel();
-  job.element = context.precision();
-  job.features = shape[1];
-  job.ranks = context.ranks();
-  job.most_rows = ceil_div(shape[0], job.ranks);
-  siglip::require_valid(job);
-  siglip::require_representable("logit_scale", settings.scale, job.element);
-  siglip::require_representable("logit_bias", settings.bias, job.element);
+  siglip::Problem& problem = settings.problem;
+  problem.options.normalize = keys.flag("normalize");
+  problem.options.gradients = keys.flag("gradients");
+  problem.options.kernel = context.kernel();
+  problem.options.kernel_name = kernel_name_of(keys);
+  problem.operand = context.precision();
+  problem.features = shape[1];
+  problem.ranks = context.ranks();
+  problem.most_rows = ceil_div(shape[0], problem.ranks);
+  siglip::require_valid(problem);
+  siglip::require_representable("logit_scale", settings.scale, problem.operand);
+  siglip::require_representable("logit_bias", settings.bias, problem.operand);
 
   Blueprint blueprint;
   for (char const* name : {"image", "text"}) {
-    blueprint.inputs.push_back({name, shape, job.element, split_along(shape, 0, job.ranks)});
+    blueprint.inputs.push_back({name, shape, problem.operand, split_along(shape, 0, problem.ranks)});
   }
-  blueprint.outputs = outputs_of(job, shape);
-  blueprint.decomposition = fmt::format("rows, up to {} a rank; text goes round a two-way ring", job.most_rows);
+  blueprint.outputs = outputs_of(problem, shape);
+  blueprint.decomposition = fmt::format("rows, up to {} a rank; text goes round a two-way ring", problem.most_rows);
   auto const rows = static_cast<double>(shape[0]);
-  blueprint.flops = (job.options.gradients ? 6 : 2) * rows * rows * static_cast<double>(shape[1]);
-  blueprint.cost = [job, shape](int rank) { return siglip::cost_of(job, shape[0], rank); };
+  blueprint.flops = (problem.options.gradients ? 6 : 2) * rows * rows * static_cast<double>(shape[1]);
+  blueprint.cost = [problem, shape](int rank) { return siglip::cost_of(problem, shape[0], rank); };
   blueprint.build = [settings](Comm const& comm, Shards const& inputs, Shards const& outputs) {
-    return visit_real(settings.job.element,
+    return visit_real(settings.problem.operand,
                       [&](auto operand) { return build<decltype(operand)>(settings, comm, inputs, outputs); });
   };
   return blueprint;
@@ -106,6 +108,6 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
 
 }  // namespace
 
-Adapter siglip_adapter() { return {schema(), draft}; }
+Adapter siglip_adapter() { return {schema(), draft, siglip::kernels().names()}; }
 
 }  // namespace shardops::run

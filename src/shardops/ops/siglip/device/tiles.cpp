@@ -1,92 +1,76 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/team_reduce.hpp"
-#include "shardops/ops/siglip/pair_kernels.hpp"
+#include "shardops/ops/siglip/kernel.hpp"
 #include "shardops/ops/siglip/plan/tile_grid.hpp"
 
 namespace shardops::siglip {
 
-/// Where a tile's slopes go, as factors of type T. Those of float and double replace the dot products.
+/// A tile's views have padded rows, as tensor cores want them aligned.
 template <class T>
-struct SlopeTile {
-  static constexpr int parts = 1;
-  Matrix<T> part[parts];
+struct DeviceTile {
+  /// [images, texts]
+  Out<Real<T>, 2> dots;
+  /// [parts, images, texts]. Those of float and double have one part, which replaces the dot products. In bfloat16 a
+  /// second part has what the first lost in rounding: that makes 16 bits, and both products can use tensor cores.
+  Out<T, 3> grad_logits;
 
-  KOKKOS_FUNCTION void set(Index i, Index j, T slope) const { part[0](i, j) = slope; }
-};
+  static DeviceTile take(Workspace& workspace, Index images, Index texts, [[maybe_unused]] bool gradients) {
+    Index const pitch = round_up(texts, tile_unit);
+    auto const dots = workspace.take<Real<T>>(images, pitch);
+    if constexpr (std::is_same_v<T, bfloat16>) {
+      return {dots, workspace.take<T>(gradients ? 2 : 0, images, pitch)};
+    } else {
+      return {dots, reshaped(dots, 1, images, pitch)};
+    }
+  }
 
-/// A slope and what its rounding lost have 16 bits between them, and both products can use tensor cores.
-template <>
-struct SlopeTile<bfloat16> {
-  static constexpr int parts = 2;
-  Matrix<bfloat16> part[parts];
-
-  KOKKOS_FUNCTION void set(Index i, Index j, float slope) const {
-    bfloat16 const leading(slope);
-    part[0](i, j) = leading;
-    part[1](i, j) = bfloat16(slope - leading);
+  KOKKOS_FUNCTION void set_grad_logit(Index i, Index j, Real<T> value) const {
+    auto const leading = static_cast<T>(value);
+    grad_logits(0, i, j) = leading;
+    if (sizeof(T) < sizeof value) grad_logits(1, i, j) = static_cast<T>(value - leading);
   }
 };
 
-/// Lane l of a row takes the columns l, l + lanes and so on, so that neighbours read neighbouring values.
-constexpr int lanes = 256;
-
-KOKKOS_INLINE_FUNCTION double team_total(Team const& team, double const* values) {
-  return team_sum<double>(team, {0, lanes}, [&](Index lane) { return values[lane]; });
-}
-
 /// One team a row, which adds to that row's own sums: no atomics, so that runs agree to the bit.
 template <class T>
-void sum_rows(Space const& space, Matrix<Real<T>> dots, Index diagonal, Logits const& logits, bool gradients,
-              SlopeTile<T> const& slopes, PairSums* row_sums) {
+void sum_rows(Space const& space, Pairs<T> const& pairs, DeviceTile<T> const& tile, Logits const& logits,
+              Out<PairSums, 1> row_sums) {
   using R = Real<T>;
+  // Lane l of a row takes the columns l, l + lanes and so on, so that neighbours read neighbouring values.
+  constexpr int lanes = 256;
   auto const scale = static_cast<R>(logits.scale);
   auto const bias = static_cast<R>(logits.bias);
+  Index const texts = pairs.texts();
+  Index const diagonal = pairs.diagonal;
+  bool const gradients = pairs.has_gradients();
   for_each_team(
-      space, "shardops::siglip::terms", dots.rows, lanes, scratch_bytes<double>(3 * lanes),
+      space, "shardops::siglip::terms", grid(pairs.images()), lanes, scratch_bytes<double>(3 * lanes),
       KOKKOS_LAMBDA(Team const& team, Index i) {
-        Scratch<double> const shared(team.team_scratch(0), 3 * lanes);
-        double* const lane_loss = shared.data();
-        double* const lane_slope = lane_loss + lanes;
-        double* const lane_product = lane_slope + lanes;
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, lanes), [&](int lane) {
+        Scratch<double, 2> const lane_sums(team.team_scratch(0), 3, int{lanes});
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, int{lanes}), [&](int lane) {
           R loss = 0;
-          R slope = 0;
-          R product = 0;
-          for (Index j = lane; j < dots.columns; j += lanes) {
-            R const dot = dots(i, j);
+          R grad_bias = 0;
+          R grad_scale = 0;
+          for (Index j = lane; j < texts; j += lanes) {
+            R const dot = tile.dots(i, j);
             PairTerm<R> const term = pair_term<R>(scale * dot + bias, j == i + diagonal);
             loss += term.loss;
             if (!gradients) continue;
-            slope += term.slope;
-            product += term.slope * dot;
-            slopes.set(i, j, term.slope);
+            grad_bias += term.grad_logit;
+            grad_scale += term.grad_logit * dot;
+            tile.set_grad_logit(i, j, term.grad_logit);
           }
-          lane_loss[lane] = loss;
-          lane_slope[lane] = slope;
-          lane_product[lane] = product;
+          lane_sums(0, lane) = loss;
+          lane_sums(1, lane) = grad_bias;
+          lane_sums(2, lane) = grad_scale;
         });
         team.team_barrier();
-        double const loss = team_total(team, lane_loss);
-        double const slope = gradients ? team_total(team, lane_slope) : 0;
-        double const product = gradients ? team_total(team, lane_product) : 0;
-        if (team.team_rank() > 0) return;
-        row_sums[i].loss += loss;
-        row_sums[i].slope += slope;
-        row_sums[i].slope_times_dot += product;
-      });
-}
-
-template <class T>
-void undo_normalize_rows(Space const& space, Matrix<T const> rows, double const* lengths, Matrix<Real<T>> gradient) {
-  for_each_team(
-      space, "shardops::siglip::undo_normalize", rows.rows, 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
-        double const length = lengths[i];
-        auto const along = team_sum<double>(team, {0, rows.columns},
-                                            [&](Index j) { return gradient(i, j) * unit_value(rows(i, j), length); });
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows.columns), [&](Index j) {
-          gradient(i, j) = gradient_before_normalize(gradient(i, j), rows(i, j), length, along);
-        });
+        auto const total = [&](int which) {
+          return team_sum<double>(team, {0, lanes}, [&](Index lane) { return lane_sums(which, lane); });
+        };
+        PairSums const sums{total(0), gradients ? total(1) : 0, gradients ? total(2) : 0};
+        if (team.team_rank() == 0) row_sums(i) += sums;
       });
 }
 
@@ -94,85 +78,79 @@ namespace {
 
 /// One large tile at a time: a GEMM, one pass over its result, and a GEMM for each gradient.
 template <class T>
-class TeamKernels final : public PairKernels<T> {
-  using R = Real<T>;
-  static constexpr bool splits_slopes = SlopeTile<T>::parts > 1;
-
+class DeviceTiles final : public SiglipKernel<T> {
  public:
-  explicit TeamKernels(Job const& job)
-      : tiling_(team_tiling(job)),
-        dots_("shardops::siglip::dots", tiling_.rows * tiling_.columns),
-        split_slopes_("shardops::siglip::slopes", splits_slopes && job.options.gradients ? 2 * dots_.size() : 0),
-        row_sums_("shardops::siglip::sums", tiling_.rows),
-        host_sums_(tiling_.rows) {}
+  static KernelMemory memory(Problem const& problem) {
+    Tiling const tiling = tiling_of(problem);
+    return {static_cast<double>(tiling.rows) * sizeof(PairSums), bytes_of(tiling)};
+  }
 
-  char const* name() const override { return "team, GEMM tiles"; }
+  DeviceTiles(Space const& /*space*/, Problem const& problem)
+      : tiling_(tiling_of(problem)), row_sums_("shardops::siglip::sums", tiling_.rows) {}
 
-  void begin(Space const& space) override { zero_bytes(space, row_sums_.data(), sums_bytes()); }
+  std::string method() const override { return "team, GEMM tiles"; }
 
-  void add(Space const& space, Block<T> const& block, Logits const& logits, Progress& progress) override {
-    TileGrid const grid(block.image.rows, block.text.rows, tiling_.rows, tiling_.columns, 1, false);
-    for (Index number = 0; number < grid.size(); ++number) {
-      Tile const tile = grid.tile(number);
-      add_tile(space, block.part(tile.rows, tile.columns), logits);
+  void begin(Space const& space) override {
+    zero_bytes(space, row_sums_.data(), row_sums_.size() * Index{sizeof(PairSums)});
+  }
+
+  void run(Space const& space, Pairs<T> const& pairs, Logits const& logits, Workspace workspace,
+           Progress& progress) override {
+    TileGrid const tiles(pairs.images(), pairs.texts(), tiling_.rows, tiling_.columns, 1, false);
+    for (Index number = 0; number < tiles.size(); ++number) {
+      Tile const tile = tiles.tile(number);
+      run_tile(space, pairs.part(tile.rows, tile.columns), logits, workspace);
       progress.advance(tile.rows.size() * tile.columns.size());
     }
   }
 
   PairSums sums(Space const& space) override {
-    copy_to_host(space, host_sums_.data(), row_sums_.data(), sums_bytes());
     PairSums total;
-    for (PairSums const& row : host_sums_) total += row;
+    for (PairSums const& row : to_host(space, row_sums_.data(), row_sums_.size())) total += row;
     return total;
   }
 
-  void undo_normalize(Space const& space, Matrix<T const> rows, double const* lengths, Matrix<R> gradient) override {
-    undo_normalize_rows(space, rows, lengths, gradient);
-  }
-
  private:
-  Index sums_bytes() const { return row_sums_.size() * Index{sizeof(PairSums)}; }
+  struct Tiling {
+    Tiling(Problem const& problem, Index most)
+        : rows(fitted(most, problem.rows)),
+          columns(fitted(most, problem.most_rows + 1)),
+          gradients(problem.options.gradients) {}
 
-  SlopeTile<T> slopes_of(Matrix<R> const& dots) const {
-    if constexpr (splits_slopes) {
-      Matrix<T> const both(split_slopes_.data(), 2 * dots.rows, dots.columns, dots.stride);
-      return {{both.block({0, dots.rows}), both.block({dots.rows, both.rows})}};
-    } else {
-      return {{dots}};
+    DeviceTile<T> take(Workspace& workspace) const { return DeviceTile<T>::take(workspace, rows, columns, gradients); }
+
+    Index rows;
+    Index columns;
+    bool gradients;
+  };
+
+  /// A launch stays short, so that signals are noticed, however many features there are.
+  static Tiling tiling_of(Problem const& problem) {
+    return largest_tiling<Tiling>(problem, 4096, problem.kernel_budget(), 3e10);
+  }
+
+  void run_tile(Space const& space, Pairs<T> const& pairs, Logits const& logits, Workspace workspace) const {
+    auto const tile = DeviceTile<T>::take(workspace, pairs.images(), pairs.texts(), pairs.has_gradients());
+    auto const texts = span({0, pairs.texts()});
+    Matrix<T const> const image = matrix_of(pairs.image);
+    Matrix<T const> const text = matrix_of(pairs.text);
+    gemm<T>(space, {image, Factor::plain, text, Factor::transposed,
+                    matrix_of(Kokkos::subview(tile.dots, Kokkos::ALL(), texts))});
+    sum_rows(space, pairs, tile, logits, view_of(row_sums_));
+    auto const factor = static_cast<Real<T>>(logits.gradient_factor);
+    for (Index part = 0; pairs.has_gradients() && part < side(tile.grad_logits, 0); ++part) {
+      Matrix<T> const grad_logits = matrix_of(Kokkos::subview(tile.grad_logits, part, Kokkos::ALL(), texts));
+      gemm<T>(space, {grad_logits, Factor::plain, text, Factor::plain, matrix_of(pairs.grad_image), factor, 1});
+      gemm<T>(space, {grad_logits, Factor::transposed, image, Factor::plain, matrix_of(pairs.grad_text), factor, 1});
     }
   }
 
-  void add_tile(Space const& space, Block<T> const& tile, Logits const& logits) {
-    // Tensor cores want aligned rows.
-    Matrix<R> const dots(dots_.data(), tile.image.rows, tile.text.rows, round_up(tile.text.rows, tile_unit));
-    gemm<T>(space, {tile.image, Factor::plain, tile.text, Factor::transposed, dots});
-    SlopeTile<T> const slopes = tile.has_gradients() ? slopes_of(dots) : SlopeTile<T>{};
-    sum_rows<T>(space, dots, tile.diagonal.value_or(dots.columns), logits, tile.has_gradients(), slopes,
-                row_sums_.data());
-    if (!tile.has_gradients()) return;
-    auto const factor = static_cast<R>(logits.gradient_factor);
-    for (Matrix<T> const& part : slopes.part) {
-      gemm<T>(space, {part, Factor::plain, tile.text, Factor::plain, tile.grad_image, factor, 1});
-      gemm<T>(space, {part, Factor::transposed, tile.image, Factor::plain, tile.grad_text, factor, 1});
-    }
-  }
-
-  TeamTiling tiling_;
-  Buffer<R> dots_;
-  Buffer<T> split_slopes_;
+  Tiling tiling_;
   Buffer<PairSums> row_sums_;
-  std::vector<PairSums> host_sums_;
 };
 
 }  // namespace
 
-template <class T>
-std::unique_ptr<PairKernels<T>> make_team_kernels(Job const& job) {
-  return std::make_unique<TeamKernels<T>>(job);
-}
-
-template std::unique_ptr<PairKernels<float>> make_team_kernels(Job const&);
-template std::unique_ptr<PairKernels<double>> make_team_kernels(Job const&);
-template std::unique_ptr<PairKernels<bfloat16>> make_team_kernels(Job const&);
+Entry device_tiles() { return Entry::of<DeviceTiles>("device_tiles", Kernel::team); }
 
 }  // namespace shardops::siglip

@@ -50,7 +50,7 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   Index const row_stride = Transposed ? 1 : product.row_stride;
   Index const term_stride = Transposed ? product.term_stride : 1;
   Index const width = product.panel_width;
-  R const* slopes = product.slopes + i * row_stride;
+  R const* grad_logits = product.grad_logits + i * row_stride;
   R const* features = product.panels + j / width * width * product.depth + j % width;
   R* const gradient = product.gradient + i * product.gradient_stride + j;
 
@@ -64,11 +64,11 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   Index const depth = product.depth;
 #pragma GCC unroll 2
   for (Index k = 0; k < depth; ++k) {
-    if (Transposed) prefetch<3>(slopes, (k + 8) * term_stride + Rows - 1);
+    if (Transposed) prefetch<3>(grad_logits, (k + 8) * term_stride + Rows - 1);
     hn::Vec<decltype(d)> right[block_vectors];
     for (int v = 0; v < block_vectors; ++v) right[v] = hn::LoadU(d, features + k * width + v * lanes);
     for (int row = 0; row < Rows; ++row) {
-      auto const left = hn::Set(d, slopes[k * term_stride + row * row_stride]);
+      auto const left = hn::Set(d, grad_logits[k * term_stride + row * row_stride]);
       for (int v = 0; v < block_vectors; ++v) sums[row][v] = hn::MulAdd(left, right[v], sums[row][v]);
     }
   }
@@ -78,21 +78,21 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   }
 }
 
-/// The slopes come from beyond the level-2 cache. Each block of the rows from `first` fetches a few lines of those
+/// `grad_logits` come from beyond the level-2 cache. Each block of the rows from `first` fetches a few lines of those
 /// that follow, as a burst would stall.
 template <class R, bool Transposed>
-HWY_INLINE void prefetch_slopes(GradientProduct<R> const& product, Index first, Index block, Index blocks) {
+HWY_INLINE void prefetch_grad_logits(GradientProduct<R> const& product, Index first, Index block, Index blocks) {
   constexpr Index line = 64 / sizeof(R);
   if (Transposed) {
     constexpr Index turns = line / block_rows;  // blocks of rows that share a line
     for (Index k = block * turns + first / block_rows % turns; k < product.depth; k += blocks * turns) {
-      prefetch<2>(product.slopes, k * product.term_stride + first + 2 * line);
+      prefetch<2>(product.grad_logits, k * product.term_stride + first + 2 * line);
     }
     return;
   }
   for (Index k = block * line; k < product.depth; k += blocks * line) {
     for (Index row = 0; row < block_rows; ++row)
-      prefetch<2>(product.slopes, (first + block_rows + row) * product.row_stride + k);
+      prefetch<2>(product.grad_logits, (first + block_rows + row) * product.row_stride + k);
   }
 }
 
@@ -102,7 +102,7 @@ void add_rows(GradientProduct<R> const& product, Index first) {
   Index const blocks = ceil_div(product.columns, block_columns<R>);
   for (; first + Rows <= product.rows; first += Rows) {
     for (Index block = 0; block < blocks; ++block) {
-      prefetch_slopes<R, Transposed>(product, first, block, blocks);
+      prefetch_grad_logits<R, Transposed>(product, first, block, blocks);
       add_block<R, Rows, Transposed>(product, first, block * block_columns<R>);
     }
   }

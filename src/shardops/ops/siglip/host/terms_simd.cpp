@@ -51,7 +51,7 @@ HWY_INLINE hn::Vec<D> exp2_of_negative(D d, hn::Vec<D> x) {
 
 /// softplus(z) = max(z, 0) + log(1 + e), with e = exp(-|z|). The logarithms of many pairs are taken at once, of the
 /// product of their 1 + e. That product is kept less 1, so that the smallest e still count.
-template <class R, bool Slopes>
+template <class R, bool Gradients>
 class Accumulator {
   using D = hn::ScalableTag<R>;
   using V = hn::Vec<D>;
@@ -63,7 +63,7 @@ class Accumulator {
   HWY_INLINE Accumulator(double scale, double bias)
       : scale_(hn::Set(d, static_cast<R>(scale / ln2))), bias_(hn::Set(d, static_cast<R>(bias / ln2))) {}
 
-  /// Returns the slopes. `keep` zeroes the lanes that hold no pair.
+  /// Returns the gradients by the logits. `keep` zeroes the lanes that hold no pair.
   template <class Keep>
   HWY_INLINE V add(V dot, Keep const& keep) {
     V const logit = hn::MulAdd(dot, scale_, bias_);  // in units of ln 2
@@ -71,18 +71,18 @@ class Accumulator {
     V const e = keep(exp2_of_negative(d, falling));
     twice_positive_ = hn::Add(twice_positive_, keep(hn::Sub(logit, falling)));
     excess_ = hn::Add(excess_, hn::MulAdd(excess_, e, e));
-    if constexpr (!Slopes) return e;
+    if constexpr (!Gradients) return e;
     V const one = hn::Set(d, 1);
-    V const slope = keep(hn::Div(hn::IfThenElse(hn::Lt(logit, hn::Zero(d)), e, one), hn::Add(one, e)));
-    slope_ = hn::Add(slope_, slope);
-    slope_times_dot_ = hn::MulAdd(slope, dot, slope_times_dot_);
-    return slope;
+    V const grad_logit = keep(hn::Div(hn::IfThenElse(hn::Lt(logit, hn::Zero(d)), e, one), hn::Add(one, e)));
+    grad_bias_ = hn::Add(grad_bias_, grad_logit);
+    grad_scale_ = hn::MulAdd(grad_logit, dot, grad_scale_);
+    return grad_logit;
   }
 
   HWY_INLINE PairSums sums() const {
     V const loss = hn::MulAdd(twice_positive_, hn::Set(d, static_cast<R>(ln2 / 2)), hn::Log1p(d, excess_));
-    if constexpr (!Slopes) return {total(loss), 0, 0};
-    return {total(loss), total(slope_), total(slope_times_dot_)};
+    if constexpr (!Gradients) return {total(loss), 0, 0};
+    return {total(loss), total(grad_bias_), total(grad_scale_)};
   }
 
  private:
@@ -93,19 +93,19 @@ class Accumulator {
   V bias_;
   V twice_positive_ = hn::Zero(d);
   V excess_ = hn::Zero(d);
-  V slope_ = hn::Zero(d);
-  V slope_times_dot_ = hn::Zero(d);
+  V grad_bias_ = hn::Zero(d);
+  V grad_scale_ = hn::Zero(d);
 };
 
-template <class R, bool Slopes>
-HWY_INLINE void add_span(Accumulator<R, Slopes>& accumulator, R* dots, R* slopes, Index count) {
+template <class R, bool Gradients>
+HWY_INLINE void add_span(Accumulator<R, Gradients>& accumulator, R* dots, R* grad_logits, Index count) {
   hn::ScalableTag<R> const d;
   constexpr Index lanes = hn::MaxLanes(d);
   Index i = 0;
   for (; i + lanes <= count; i += lanes) {
-    auto const slope = accumulator.add(hn::LoadU(d, dots + i), [](auto all) HWY_ATTR { return all; });
+    auto const grad_logit = accumulator.add(hn::LoadU(d, dots + i), [](auto all) HWY_ATTR { return all; });
     hn::StoreU(hn::Zero(d), d, dots + i);
-    if (Slopes) hn::StoreU(slope, d, slopes + i);
+    if (Gradients) hn::StoreU(grad_logit, d, grad_logits + i);
   }
   if (i == count) return;
   R last[lanes] = {};
@@ -113,23 +113,23 @@ HWY_INLINE void add_span(Accumulator<R, Slopes>& accumulator, R* dots, R* slopes
   std::fill(dots + i, dots + count, 0);
   auto const keep = [&](auto some) HWY_ATTR { return hn::IfThenElseZero(hn::FirstN(d, count - i), some); };
   hn::StoreU(accumulator.add(hn::LoadU(d, last), keep), d, last);
-  if (Slopes) std::copy_n(last, count - i, slopes + i);
+  if (Gradients) std::copy_n(last, count - i, grad_logits + i);
 }
 
-template <class R, bool Slopes>
+template <class R, bool Gradients>
 PairSums sum_pairs(PairRows<R> const& pairs, double scale, double bias) {
   constexpr Index lanes = hn::MaxLanes(hn::ScalableTag<R>());
-  constexpr Index most = Accumulator<R, Slopes>::most_steps * lanes;
-  Accumulator<R, Slopes> const empty(scale, bias);
+  constexpr Index most = Accumulator<R, Gradients>::most_steps * lanes;
+  Accumulator<R, Gradients> const empty(scale, bias);
   PairSums sums;
   for (Index j = 0; j < pairs.columns; j += most) {
     Index const columns = lesser(most, pairs.columns - j);
     Index const rows_at_once = most / round_up(columns, lanes);
     for (Index first = 0; first < pairs.rows; first += rows_at_once) {
-      Accumulator<R, Slopes> accumulator = empty;
+      Accumulator<R, Gradients> accumulator = empty;
       for (Index i = first; i < lesser(first + rows_at_once, pairs.rows); ++i) {
         add_span(accumulator, pairs.dots + i * pairs.dots_stride + j,
-                 Slopes ? pairs.slopes + i * pairs.slopes_stride + j : nullptr, columns);
+                 Gradients ? pairs.grad_logits + i * pairs.grad_logits_stride + j : nullptr, columns);
       }
       sums += accumulator.sums();
     }
@@ -140,11 +140,11 @@ PairSums sum_pairs(PairRows<R> const& pairs, double scale, double bias) {
 }  // namespace
 
 PairSums sum_floats(PairRows<float> const& pairs, double scale, double bias) {
-  return (pairs.slopes != nullptr ? sum_pairs<float, true> : sum_pairs<float, false>)(pairs, scale, bias);
+  return (pairs.grad_logits != nullptr ? sum_pairs<float, true> : sum_pairs<float, false>)(pairs, scale, bias);
 }
 
 PairSums sum_doubles(PairRows<double> const& pairs, double scale, double bias) {
-  return (pairs.slopes != nullptr ? sum_pairs<double, true> : sum_pairs<double, false>)(pairs, scale, bias);
+  return (pairs.grad_logits != nullptr ? sum_pairs<double, true> : sum_pairs<double, false>)(pairs, scale, bias);
 }
 
 }  // namespace shardops::simd::HWY_NAMESPACE

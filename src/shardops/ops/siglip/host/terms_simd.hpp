@@ -4,28 +4,28 @@
 
 namespace shardops::simd {
 
-/// Sums over pairs of an image and a text. A pair's slope is the derivative of its loss by its logit.
+/// Sums over pairs of an image and a text. They are N times the loss and its gradients.
 struct PairSums {
   double loss = 0;
-  double slope = 0;
-  double slope_times_dot = 0;
+  double grad_bias = 0;
+  double grad_scale = 0;
 
-  PairSums& operator+=(PairSums const& other) {
+  SHARDOPS_HOST_DEVICE PairSums& operator+=(PairSums const& other) {
     loss += other.loss;
-    slope += other.slope;
-    slope_times_dot += other.slope_times_dot;
+    grad_bias += other.grad_bias;
+    grad_scale += other.grad_scale;
     return *this;
   }
 };
 
-/// The dot products of some images with some texts, and where their slopes go. Both are row-major.
+/// The dot products of some images with some texts, and where the gradients by their logits go. Both are row-major.
 template <class R>
 struct PairRows {
   R* dots;
   Index dots_stride;
   /// If null, only the loss is summed.
-  R* slopes;
-  Index slopes_stride;
+  R* grad_logits;
+  Index grad_logits_stride;
   Index rows;
   Index columns;
 };

@@ -1,104 +1,79 @@
-#include <algorithm>
-#include <atomic>
-#include <thread>
-#include <vector>
-
-#include "shardops/exec/buffer.hpp"
-#include "shardops/exec/host.hpp"
-#include "shardops/ops/siglip/host/tile.hpp"
-#include "shardops/ops/siglip/pair_kernels.hpp"
-#include "shardops/ops/siglip/plan/tile_grid.hpp"
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/ops/siglip/host/tile_loop.hpp"
 
 namespace shardops::siglip {
 namespace {
 
-constexpr Index tiles_per_worker_and_launch = 256;
-
-/// Threads draw tiles as they fall idle, yet every sum is made in one fixed order, so that runs agree to the bit.
+/// Each of a tile's three products is one GEMM.
 template <class T>
-class HostKernels final : public PairKernels<T> {
+class HostTiles final : public TileLoop<T> {
+  using R = Real<T>;
+
  public:
-  explicit HostKernels(Job const& job)
-      : tiling_(host_tiling(job)),
-        scratch_("shardops::siglip::tiles", tiling_.scratch() * host_workers()),
-        outcomes_(tiles_per_worker_and_launch * host_workers()) {
-    host_for("shardops::siglip::clear", host_workers(),
-             [&](Index owner, int /*worker*/) { std::fill_n(scratch_of(owner), tiling_.scratch(), 0); });
+  static KernelMemory memory(Problem const& problem) {
+    return TileLoop<T>::memory_of_workers(bytes_of(host_tiling<Tiling>(problem)));
   }
 
-  char const* name() const override { return tiling_.panels ? "simd, packed panels" : "simd, GEMM tiles"; }
+  HostTiles(Space const& /*space*/, Problem const& problem) : HostTiles(host_tiling<Tiling>(problem)) {}
 
-  void begin(Space const& space) override {
-    space.fence();
-    sums_ = {};
-  }
-
-  void add(Space const& /*space*/, Block<T> const& block, Logits const& logits, Progress& progress) override {
-    TileGrid const grid(block.image.rows, block.text.rows, tiling_.rows, tiling_.columns, host_workers(),
-                        block.has_gradients());
-    auto const per_launch = static_cast<Index>(outcomes_.size());
-    for (Index first = 0; first < grid.size(); first += per_launch) {
-      Index const count = lesser(per_launch, grid.size() - first);
-      host_for("shardops::siglip::tiles", count, [&](Index task, int worker) {
-        for (Index const earlier : grid.predecessors(first + task)) wait_for(earlier - first);
-        Tile const tile = grid.tile(first + task);
-        outcomes_[task].sums = sum_tile(tiling_, scratch_of(worker), block.part(tile.rows, tile.columns), logits);
-        outcomes_[task].done = true;
-        progress.advance(tile.rows.size() * tile.columns.size());
-      });
-      for (Index task = 0; task < count; ++task) {
-        sums_ += outcomes_[task].sums;
-        outcomes_[task].done = false;
-      }
-    }
-  }
-
-  PairSums sums(Space const& /*space*/) override { return sums_; }
-
-  void undo_normalize(Space const& /*space*/, Matrix<T const> rows, double const* lengths,
-                      Matrix<Real<T>> gradient) override {
-    Index const per_task = ceil_div(Index{1} << 15, rows.columns);
-    host_for("shardops::siglip::undo_normalize", ceil_div(rows.rows, per_task), [&](Index task, int /*worker*/) {
-      for (Index i = task * per_task; i < lesser(rows.rows, (task + 1) * per_task); ++i) {
-        double const length = lengths[i];
-        double along = 0;
-        for (Index j = 0; j < rows.columns; ++j) along += gradient(i, j) * unit_value(rows(i, j), length);
-        for (Index j = 0; j < rows.columns; ++j) {
-          gradient(i, j) = gradient_before_normalize(gradient(i, j), rows(i, j), length, along);
-        }
-      }
-    });
-  }
+  std::string method() const override { return "simd, GEMM tiles"; }
 
  private:
-  struct Outcome {
-    PairSums sums;
-    std::atomic<bool> done{false};
+  struct Views {
+    Out<R, 2> dots;
+    Out<R, 2> grad_logits;
+    Out<R, 2> widened;
   };
 
-  Real<T>* scratch_of(Index worker) const { return scratch_.data() + worker * tiling_.scratch(); }
+  struct Tiling {
+    Tiling(Problem const& problem, Index most)
+        : rows(fitted(most, problem.rows)),
+          columns(fitted(most, problem.most_rows + 1)),
+          gradient_width(problem.options.gradients ? fitted(most, problem.features) : 0) {}
 
-  /// Tasks begin in rising order, so an earlier one is under way and this cannot deadlock.
-  void wait_for(Index task) const {
-    while (task >= 0 && !outcomes_[task].done) std::this_thread::yield();
+    Views take(Workspace& scratch) const {
+      return {scratch.take<R>(rows, padded(columns)), scratch.take<R>(gradient_width > 0 ? rows : 0, padded(columns)),
+              scratch.take<R>(std::is_same_v<T, R> ? 0 : greater(rows, columns), gradient_width)};
+    }
+
+    Index rows;
+    Index columns;
+    /// How many features of a gradient are made at a time.
+    Index gradient_width;
+  };
+
+  explicit HostTiles(Tiling const& tiling)
+      : TileLoop<T>(tiling.rows, tiling.columns, bytes_of(tiling)), tiling_(tiling) {}
+
+  PairSums run_tile(Pairs<T> const& tile, Logits const& logits, Workspace scratch, bool first) const override {
+    Views const views = tiling_.take(scratch);
+    auto const corner = [&](Out<R, 2> const& view) {
+      return matrix_of(view).block({0, tile.images()}, {0, tile.texts()});
+    };
+    // Each tile leaves zeros for the next. Adding to them spares the GEMM its own pass to clear them.
+    if (first) std::fill_n(views.dots.data(), views.dots.size(), 0);
+    host_gemm<T>(
+        {matrix_of(tile.image), Factor::plain, matrix_of(tile.text), Factor::transposed, corner(views.dots), 1, 1});
+    PairSums const sums = this->sum_pairs(tile, logits, corner(views.dots), corner(views.grad_logits));
+    if (!tile.has_gradients()) return sums;
+
+    auto const add_gradient = [&](Factor grad_logits_are, Matrix<T const> other, Matrix<R> gradient) {
+      for_pieces(other.columns, tiling_.gradient_width, [&](Range features) {
+        host_gemm<R>({corner(views.grad_logits), grad_logits_are,
+                      as_real(other.block({0, other.rows}, features), views.widened), Factor::plain,
+                      gradient.block({0, gradient.rows}, features), static_cast<R>(logits.gradient_factor), 1});
+      });
+    };
+    add_gradient(Factor::plain, matrix_of(tile.text), matrix_of(tile.grad_image));
+    add_gradient(Factor::transposed, matrix_of(tile.image), matrix_of(tile.grad_text));
+    return sums;
   }
 
-  HostTiling tiling_;
-  Buffer<Real<T>> scratch_;
-  /// Of the tiles of one launch.
-  std::vector<Outcome> outcomes_;
-  PairSums sums_;
+  Tiling tiling_;
 };
 
 }  // namespace
 
-template <class T>
-std::unique_ptr<PairKernels<T>> make_host_kernels(Job const& job) {
-  return std::make_unique<HostKernels<T>>(job);
-}
-
-template std::unique_ptr<PairKernels<float>> make_host_kernels(Job const&);
-template std::unique_ptr<PairKernels<double>> make_host_kernels(Job const&);
-template std::unique_ptr<PairKernels<bfloat16>> make_host_kernels(Job const&);
+Entry host_tiles() { return Entry::of<HostTiles>("host_tiles", Kernel::simd); }
 
 }  // namespace shardops::siglip

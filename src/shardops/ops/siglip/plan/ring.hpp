@@ -17,43 +17,43 @@ constexpr std::array<int, 2> directions{1, -1};
 Range half_of(Index rows, int way);
 
 /// The most rows of one direction in one lap, when `most_rows` are cut into parts of at most `limit`.
-Index parcel_rows(Index most_rows, Index limit);
+Index chunk_rows(Index most_rows, Index limit);
 
 /// Text rows of one rank that travel together.
-struct Parcel {
+struct Chunk {
   /// In the owner's shard.
   Range rows;
-  /// Where they lie in a buffer, which has the two directions' parcels end to end.
+  /// Where they lie in a buffer, which has the two directions' chunks end to end.
   Index offset = 0;
 };
-using Parcels = std::array<Parcel, 2>;
+using Chunks = std::array<Chunk, 2>;
 
-inline Index total_rows(Parcels const& parcels) { return parcels[1].offset + parcels[1].rows.size(); }
+inline Index total_rows(Chunks const& chunks) { return chunks[1].offset + chunks[1].rows.size(); }
 
-/// The ring as one rank sees it. At each visit it holds two parcels, one from either side.
+/// The ring as one rank sees it. At each step it holds two chunks, one from either side.
 class Ring {
  public:
-  /// `rows` has every rank's count, and a parcel has at most `parcel_limit`.
-  Ring(std::vector<Index> rows, int rank, Index parcel_limit);
+  /// `rows` has every rank's count, and a chunk has at most `chunk_limit`.
+  Ring(std::vector<Index> rows, int rank, Index chunk_limit);
 
-  Index visits() const { return laps_ * (ranks() - 1); }
-  /// Whether the parcels of this visit come straight from their owners.
-  bool starts_lap(Index visit) const { return hops(visit) == 1; }
+  Index steps() const { return laps_ * (ranks() - 1); }
+  /// Whether the chunks of this step come straight from their owners.
+  bool starts_lap(Index step) const { return hops(step) == 1; }
   /// Whether their next stop is their owners.
-  bool ends_lap(Index visit) const { return hops(visit) == ranks() - 1; }
+  bool ends_lap(Index step) const { return hops(step) == ranks() - 1; }
 
   int next(int way) const { return away(directions[way]); }
   int previous(int way) const { return away(-directions[way]); }
 
-  Parcels guests(Index visit) const { return parcels(visit, hops(visit)); }
-  /// This rank's own rows that travel in the lap of this visit.
-  Parcels own(Index visit) const { return parcels(visit, 0); }
+  Chunks received(Index step) const { return chunks(step, hops(step)); }
+  /// This rank's own rows that travel in the lap of this step.
+  Chunks own(Index step) const { return chunks(step, 0); }
 
  private:
   Index ranks() const { return static_cast<Index>(rows_.size()); }
-  Index hops(Index visit) const { return visit % (ranks() - 1) + 1; }
-  int away(Index steps) const { return static_cast<int>((rank_ + steps + ranks()) % ranks()); }
-  Parcels parcels(Index visit, Index hops) const;
+  Index hops(Index step) const { return step % (ranks() - 1) + 1; }
+  int away(Index places) const { return static_cast<int>((rank_ + places + ranks()) % ranks()); }
+  Chunks chunks(Index step, Index hops) const;
 
   std::vector<Index> rows_;
   int rank_;

@@ -1,50 +1,27 @@
 #pragma once
 
-// How the workspace is shared out. The plan allocates by these sizes, and the prediction adds them up.
+// What a plan accepts, allocates and sends, from shapes alone.
 
 #include "shardops/core/cost.hpp"
-#include "shardops/ops/siglip/plan/job.hpp"
+#include "shardops/ops/siglip/kernel.hpp"
 
 namespace shardops::siglip {
 
+/// Throws InputError.
+void require_valid(Problem const& problem);
+
+/// Whether a value is finite in the type that such operands are summed in.
+bool is_representable(double value, Element operand);
+void require_representable(char const* key, double value, Element operand);
+
 struct RingSizes {
-  Index parcel_limit = 0;
-  /// The values in each buffer of text or of its gradient.
-  Index buffer = 0;
+  Index chunk_limit = 0;
+  /// The rows in each buffer of text or of its gradient.
+  Index buffer_rows = 0;
 };
-RingSizes ring_sizes(Job const& job);
+RingSizes ring_sizes(Problem const& problem);
 
-struct HostTiling {
-  Index rows = 0;
-  Index columns = 0;
-  /// Whether products go through packed panels. If so, a tile's similarities are made in small strips.
-  bool panels = false;
-  Index strip_rows = 0;
-  Index strip_columns = 0;
-  /// How many features of a gradient are made at a time, and of how many terms.
-  Index gradient_width = 0;
-  Index gradient_depth = 0;
-
-  /// Each worker's scratch, in reals.
-  Index dots = 0;
-  Index slopes = 0;
-  Index left_factor = 0;
-  Index right_factor = 0;
-
-  Index scratch() const { return dots + slopes + left_factor + right_factor; }
-};
-HostTiling host_tiling(Job const& job);
-
-/// A row length that is whole cache lines, and no power of two, whose rows would compete for the same cache sets.
-constexpr Index padded(Index columns) { return round_up(columns, 32) + 16; }
-
-struct TeamTiling {
-  Index rows = 0;
-  Index columns = 0;
-};
-TeamTiling team_tiling(Job const& job);
-
-/// For `all_rows` split evenly; the job's own row counts are ignored.
-Cost cost_of(Job job, Index all_rows, int rank);
+/// For `all_rows` split evenly; the problem's own row counts are ignored.
+Cost cost_of(Problem problem, Index all_rows, int rank);
 
 }  // namespace shardops::siglip

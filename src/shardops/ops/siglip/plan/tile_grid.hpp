@@ -2,12 +2,31 @@
 
 #include <array>
 
-#include "shardops/core/index.hpp"
+#include "shardops/ops/siglip/kernel.hpp"
 
 namespace shardops::siglip {
 
 /// Tiles begin at multiples of this.
 constexpr Index tile_unit = 64;
+
+/// A tile's side of at most `most`, and no longer than `rows` can fill.
+inline Index fitted(Index most, Index rows) { return round_up(clamped<Index>(rows, 1, most), tile_unit); }
+
+template <class Tiling>
+Index bytes_of(Tiling const& tiling) {
+  return Workspace::bytes_for([&](Workspace& workspace) { tiling.take(workspace); });
+}
+
+/// The first `Tiling(problem, side)`, for sides from `most` down, whose `take` needs at most `bytes` and whose `rows`
+/// by `columns` pairs need at most so many `multiplications`; or else the smallest.
+template <class Tiling>
+Tiling largest_tiling(Problem const& problem, Index most, Index bytes, double multiplications) {
+  for (;; most = most * 7 / 8 / tile_unit * tile_unit) {
+    Tiling const tiling(problem, most);
+    double const work = static_cast<double>(tiling.rows * tiling.columns) * static_cast<double>(problem.features);
+    if (most == tile_unit || (work <= multiplications && bytes_of(tiling) <= bytes)) return tiling;
+  }
+}
 
 /// Images by texts.
 struct Tile {

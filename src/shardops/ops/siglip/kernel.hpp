@@ -1,0 +1,65 @@
+#pragma once
+
+// What a kernel of the SigLIP loss is given and must do, and the list of them.
+
+#include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/kernel_list.hpp"
+#include "shardops/exec/rows.hpp"
+#include "shardops/ops/siglip/options.hpp"
+#include "shardops/ops/siglip/pair_term.hpp"
+
+namespace shardops::siglip {
+
+struct Problem {
+  SiglipLossOptions options;
+  Element operand = Element::float32;
+  Index features = 0;
+  int ranks = 1;
+  /// This rank's images. A run has at most as many.
+  Index rows = 0;
+  /// Of any rank. A run has at most one text more.
+  Index most_rows = 0;
+
+  /// The shares of `workspace_bytes` for text in transit, and for the kernel.
+  Index ring_budget() const { return options.workspace_bytes / 5 * 2; }
+  Index kernel_budget() const { return options.workspace_bytes - ring_budget(); }
+};
+
+/// Every pair of some images and some texts. All views are [rows, features], but gradients that are not wanted are
+/// [0, 0].
+template <class T>
+struct Pairs {
+  In<T, 2> image;
+  In<T, 2> text;
+  Out<Real<T>, 2> grad_image;
+  Out<Real<T>, 2> grad_text;
+  /// Image i matches text i + diagonal, if there is such a text.
+  Index diagonal;
+
+  Index images() const { return side(image, 0); }
+  Index texts() const { return side(text, 0); }
+  bool has_gradients() const { return side(grad_image, 1) > 0; }
+
+  Pairs part(Range rows, Range columns) const {
+    return {rows_of(image, rows), rows_of(text, columns), rows_of(grad_image, rows), rows_of(grad_text, columns),
+            diagonal + rows.begin - columns.begin};
+  }
+};
+
+/// The arithmetic on one rank.
+template <class T>
+class SiglipKernel : public KernelBase<Problem> {
+ public:
+  /// Forgets the sums so far.
+  virtual void begin(Space const& space) = 0;
+  /// Adds to the sums and to the pairs' gradients, in the order of `space`. Advances `progress` by images times texts.
+  virtual void run(Space const& space, Pairs<T> const& pairs, Logits const& logits, Workspace workspace,
+                   Progress& progress) = 0;
+  /// Waits for `space`.
+  virtual PairSums sums(Space const& space) = 0;
+};
+
+using Entry = KernelEntry<Problem, SiglipKernel>;
+SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tiles)
+
+}  // namespace shardops::siglip
