@@ -25,9 +25,9 @@ TEST(KnnGeometry, EveryRankIsItsPartnersClient) {
   }
 }
 
-TEST(KnnGeometry, AScrambleVisitsEachPlaceOnceAndSeldomSetsARecord) {
+TEST(KnnGeometry, AShuffledOrderVisitsEachPlaceOnceAndSeldomSetsARecord) {
   for (Index const count : {1, 2, 3, 10, 64, 547, 4167, 100'000}) {
-    Scramble const order(count);
+    ShuffledOrder const order(count);
     std::set<Index> seen;
     Index records = 0;
     for (Index turn = 0; turn < count; ++turn) {

@@ -40,10 +40,28 @@ struct EvenSearch {
 
 bool is_last_rank() { return world().rank() == world().size() - 1; }
 
+TEST(KnnPlan, ChoosesAKernelOfTheFormAndRefusesAnUnknownName) {
+  EvenSearch<> search;
+  for (Kernel const form : kernels()) {
+    search.options.kernel = form;
+    EXPECT_THAT(search.plan().algorithm(), HasSubstr(form == Kernel::simd ? "kernel host_" : "kernel device_"));
+  }
+  if (is_last_rank()) search.options.kernel_name = "fastest";
+  EXPECT_THAT(search.plan_refusal(), AllOf(HasSubstr("fastest"), HasSubstr("device_tiles")));
+}
+
+TEST(KnnPlan, IsMadeOnTheCallersSpace) {
+  EvenSearch<> search;
+  search.options.k = 3;
+  auto plain = search.plan();
+  Knn<float> knn(Space(), world(), Tensor<float, 2>({10, 4}, search.train).view(), search.options);
+  EXPECT_EQ(search.ids(knn, search.train), search.ids(plain, search.train));
+}
+
 TEST(KnnPlan, AnswersBatchesOfAnySizeAndASmallerKGivesAPrefix) {
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : knn::kernels().names()) {
     EvenSearch<> search{200, 6, {}};
-    search.options.kernel = kernel;
+    search.options.kernel_name = kernel;
     search.options.k = 30;
     std::vector<double> const queries = Random(50 + world().rank()).normal(9 * 6);
     auto wide = search.plan();
@@ -58,12 +76,13 @@ TEST(KnnPlan, AnswersBatchesOfAnySizeAndASmallerKGivesAPrefix) {
 }
 
 template <class T>
-void expect_cost_as_predicted(Kernel kernel, KnnMetric metric, bool labelled, Index workspace_bytes) {
+void expect_cost_as_predicted(std::string const& kernel, KnnMetric metric, bool labelled, Index workspace_bytes) {
   EvenSearch<T> search{700, 24, {}};
-  search.options = {40, metric, false, std::vector<Index>(labelled ? 1 : 0, 20), 1, workspace_bytes, 0, kernel};
+  search.options = {
+      40, metric, false, std::vector<Index>(labelled ? 1 : 0, 20), 1, workspace_bytes, 0, Kernel::automatic, kernel};
   Index const queries = 7;
-  knn::Job const job{search.options, element_of<T>(), 700, 24, labelled, world().size()};
-  Cost const cost = knn::cost_of(job, queries, world().rank());
+  knn::Problem const problem{search.options, element_of<T>(), 700, 24, labelled, world().size()};
+  Cost const cost = knn::cost_of(problem, queries, world().rank());
 
   Index const before = buffer_usage().live_bytes;
   auto knn = search.plan(labelled);
@@ -83,7 +102,7 @@ void expect_cost_as_predicted(Kernel kernel, KnnMetric metric, bool labelled, In
 }
 
 TEST(KnnPlan, CostsWhatIsPredicted) {
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : knn::kernels().names()) {
     expect_cost_as_predicted<float>(kernel, KnnMetric::inner_product, false, 200'000'000);
     expect_cost_as_predicted<double>(kernel, KnnMetric::l2, true, 3'000'000);
     expect_cost_as_predicted<bfloat16>(kernel, KnnMetric::cosine, true, 1'000'000);
@@ -91,13 +110,13 @@ TEST(KnnPlan, CostsWhatIsPredicted) {
 }
 
 TEST(KnnPlan, WorkspaceIsFlat) {
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : knn::kernels().names()) {
     for (Index const features : {2, 128, 4096}) {
       for (Index const k : {1, 200, 100'000}) {
-        knn::Job job{{}, Element::float64, 100'000'000, features, true, 4096};
-        job.options = {k, KnnMetric::l2, false, {k}, 1, KnnOptions().workspace_bytes, 0, kernel};
+        knn::Problem problem{{}, Element::float64, 100'000'000, features, true, 4096};
+        problem.options = {k, KnnMetric::l2, false, {k}, 1, KnnOptions().workspace_bytes, 0, Kernel::automatic, kernel};
         double const copy = 8e8 * static_cast<double>(features + 2);
-        EXPECT_LE(knn::cost_of(job, 1'000'000'000, 0).workspace_bytes - copy, 210e6) << features << " " << k;
+        EXPECT_LE(knn::cost_of(problem, 1'000'000'000, 0).workspace_bytes - copy, 210e6) << features << " " << k;
       }
     }
   }
@@ -126,10 +145,10 @@ TEST(KnnPlan, RefusesBadOptions) {
 TEST(KnnPlan, RefusesValuesThatCannotBeScored) {
   std::string const train_row = std::to_string(10 * world().size() - 3);
   std::string const query_row = std::to_string(2 * world().size() - 1);
-  for (Kernel const kernel : kernels()) {
+  for (std::string const& kernel : knn::kernels().names()) {
     for (double const bad : {double{NAN}, -HUGE_VAL, 1e30}) {
       EvenSearch<> search;
-      search.options.kernel = kernel;
+      search.options.kernel_name = kernel;
       auto knn = search.plan();
       std::vector<double> queries(8, 1.0);
       std::vector<double> const answer = search.ids(knn, queries);

@@ -89,14 +89,15 @@ void expect_exact(KnnProblem problem, Random& random, Comm const& comm) {
   std::vector<Index> row_ids(rows.size());
   std::iota(row_ids.begin(), row_ids.end(), rows.begin);
 
-  for (Kernel const kernel : kernels()) {
-    SCOPED_TRACE(fmt::format("{}, kernel {}, metric {}, {} x {} x {}, k {}", name_of(element_of<T>()),
-                             static_cast<int>(kernel), static_cast<int>(problem.options.metric), problem.count(),
-                             problem.rows(), problem.features, k));
-    problem.options.kernel = kernel;
+  for (std::string const& kernel : knn::kernels().names()) {
+    SCOPED_TRACE(fmt::format("{}, kernel {}, metric {}, {} x {} x {}, k {}", name_of(element_of<T>()), kernel,
+                             static_cast<int>(problem.options.metric), problem.count(), problem.rows(),
+                             problem.features, k));
+    problem.options.kernel_name = kernel;
     // The train shard and its labels are gone before the run.
-    Knn<T> knn(comm, train_shard<T>(problem, rows).view(),
+    Knn<T> knn(Space(), comm, train_shard<T>(problem, rows).view(),
                view_of(to_device("labels", labels_of(row_ids)).data(), rows.size()), problem.options);
+    EXPECT_TRUE(ran(knn.algorithm(), kernel));
     Tensor<Real<T>, 2> const scores({own.size(), k});
     Tensor<Index, 2> const ids({own.size(), k});
     Tensor<Index, 2> const labels({own.size(), k});

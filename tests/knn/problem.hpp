@@ -2,6 +2,7 @@
 
 // A search as a whole, its answer by a plain loop, and the comparison with the operator's.
 
+#include "shardops/ops/knn/kernel.hpp"
 #include "shardops/ops/knn/knn.hpp"
 #include "support/testing.hpp"
 
@@ -26,7 +27,7 @@ KnnProblem random_problem(Random& random, Index queries, Index rows, Index featu
 /// Any value that an int64 can hold, though a double might not.
 inline Index label_of(Index id) { return (id % 2 == 0 ? INT64_MAX : INT64_MIN + 7) - id % 7; }
 
-/// Runs every form of the kernels on random shards, and expects the plain loop's ids, labels and scores.
+/// Runs every kernel on random shards, and expects the plain loop's ids, labels and scores.
 template <class T>
 void expect_exact(KnnProblem problem, Random& random, Comm const& comm = world());
 

@@ -152,11 +152,11 @@ void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units
   detail::team_unit_rows<T>(space, rows, units, lengths);
 }
 
-template void require_finite(Space const&, Kernel, char const*, In<float, 2>, Index);
-template void require_finite(Space const&, Kernel, char const*, In<double, 2>, Index);
-template void require_finite(Space const&, Kernel, char const*, In<bfloat16, 2>, Index);
-template void unit_rows(Space const&, Kernel, In<float, 2>, Out<float, 2>, Out<double, 1>);
-template void unit_rows(Space const&, Kernel, In<double, 2>, Out<double, 2>, Out<double, 1>);
-template void unit_rows(Space const&, Kernel, In<bfloat16, 2>, Out<bfloat16, 2>, Out<double, 1>);
+template void require_finite<float>(Space const&, Kernel, char const*, In<float, 2>, Index);
+template void require_finite<double>(Space const&, Kernel, char const*, In<double, 2>, Index);
+template void require_finite<bfloat16>(Space const&, Kernel, char const*, In<bfloat16, 2>, Index);
+template void unit_rows<float>(Space const&, Kernel, In<float, 2>, Out<float, 2>, Out<double, 1>);
+template void unit_rows<double>(Space const&, Kernel, In<double, 2>, Out<double, 2>, Out<double, 1>);
+template void unit_rows<bfloat16>(Space const&, Kernel, In<bfloat16, 2>, Out<bfloat16, 2>, Out<double, 1>);
 
 }  // namespace shardops

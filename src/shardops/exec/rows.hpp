@@ -7,6 +7,12 @@
 
 namespace shardops {
 
+/// Calls `visit` for each piece of `size` indices, cut into pieces of `length`.
+template <class Visit>
+void for_pieces(Index size, Index length, Visit const& visit) {
+  for (Index first = 0; first < size; first += length) visit(Range{first, lesser(first + length, size)});
+}
+
 /// Some rows of a matrix. One without columns stands for a tensor that is not wanted, and stays as it is.
 template <class View>
 View rows_of(View const& view, Range rows) {

@@ -25,8 +25,8 @@ struct Candidate {
   R upper;
   Index row;
 
-  SHARDOPS_HOST_DEVICE bool settled() const { return lower == upper; }
-  /// Among settled candidates, the order of the results.
+  SHARDOPS_HOST_DEVICE bool is_exact() const { return lower == upper; }
+  /// Among rescored candidates, the order of the results.
   SHARDOPS_HOST_DEVICE bool operator<(Candidate const& other) const {
     return beats(lower, row, other.lower, other.row);
   }
@@ -34,21 +34,21 @@ struct Candidate {
 
 /// k rows are known to be at least this good.
 template <class R>
-struct Cut {
+struct Threshold {
   R score = -static_cast<R>(HUGE_VAL);
   Index row = no_row;
 
   /// False for bounds that are NaN.
-  SHARDOPS_HOST_DEVICE bool spares(Candidate<R> const& candidate) const {
+  SHARDOPS_HOST_DEVICE bool admits(Candidate<R> const& candidate) const {
     return candidate.upper >= score && (candidate.upper > score || candidate.row <= row);
   }
 };
 
-/// The candidates of one query among some of the rows. Their memory is the searcher's.
+/// The state of one query's list of candidates among some of the rows.
 template <class R>
-struct Pool {
+struct TopK {
   Index count = 0;
-  Cut<R> cut;
+  Threshold<R> threshold;
 };
 
 /// Turns a query's GEMM product p with a row whose term is w into bounds: gain * p + slope * w + offset. For cosine,
@@ -79,23 +79,5 @@ SHARDOPS_HOST_DEVICE R final_score(KnnMetric metric, double sum, double query_sq
   // For whole numbers the first quotient is rounded once, so equal cosines come out equal.
   return static_cast<R>(copysign(sqrt(sum * sum / row_squares / query_squares), sum));
 }
-
-/// k neighbours for each query of a batch, best first. Places that no row fills come last.
-template <class R>
-struct Lists {
-  R* scores = nullptr;
-  Index* ids = nullptr;
-  /// Null where the train set has none.
-  Index* labels = nullptr;
-
-  SHARDOPS_HOST_DEVICE void set(Index at, R score, Index id, Index label) const {
-    scores[at] = score;
-    ids[at] = id;
-    if (labels != nullptr) labels[at] = label;
-  }
-  SHARDOPS_HOST_DEVICE void copy(Index at, Lists const& from, Index from_at) const {
-    set(at, from.scores[from_at], from.ids[from_at], labels != nullptr ? from.labels[from_at] : 0);
-  }
-};
 
 }  // namespace shardops::knn

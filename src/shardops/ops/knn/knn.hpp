@@ -30,7 +30,11 @@ struct KnnHits {
 template <class T>
 class Knn {
  public:
-  /// `train` is this rank's [n, d] rows, and `labels` their [n] labels. The plan copies both.
+  /// `train` is this rank's [n, d] rows, and `labels` their [n] labels. The plan copies both, in the order of `space`,
+  /// and waits for it.
+  Knn(Space const& space, Comm const& comm, In<T, 2> train, KnnOptions const& options);
+  Knn(Space const& space, Comm const& comm, In<T, 2> train, In<Index, 1> labels, KnnOptions const& options);
+  /// The same on `Space()`.
   Knn(Comm const& comm, In<T, 2> train, KnnOptions const& options);
   Knn(Comm const& comm, In<T, 2> train, In<Index, 1> labels, KnnOptions const& options);
   Knn(Knn&& other) noexcept;

@@ -41,11 +41,11 @@ deck::Schema schema() {
 /// A step, as far as keys and shapes tell.
 struct Search {
   /// With the rows of all ranks.
-  knn::Job job;
+  knn::Problem problem;
   Index queries = 0;
-  bool judged = false;
+  bool has_query_labels = false;
 
-  Index votes() const { return static_cast<Index>(job.options.vote_k.size()); }
+  Index votes() const { return static_cast<Index>(problem.options.vote_k.size()); }
 };
 
 void require_one_label_a_row(deck::Keys const& keys, StepContext& context, std::string const& key, char const* tensor,
@@ -63,6 +63,7 @@ Search read_search(deck::Keys const& keys, StepContext& context) {
   if (keys.has("vote_k")) options.vote_k = keys.integers("vote_k");
   options.temperature = keys.real("temperature");
   options.kernel = context.kernel();
+  options.kernel_name = kernel_name_of(keys);
 
   Shape const queries = context.shape(keys, "queries", {"Q", "D"});
   Shape train =
@@ -76,39 +77,40 @@ Search read_search(deck::Keys const& keys, StepContext& context) {
   Search search{{options, context.precision(), train[0], train[1], keys.has("labels"), context.ranks()},
                 queries[0],
                 keys.has("query_labels")};
-  knn::require_valid(search.job, train[0]);
+  knn::require_valid(search.problem, train[0]);
   for (Shape const& shape : {train, queries, Shape{queries[0], options.k}, Shape{queries[0], search.votes()}}) {
     checked_product(volume(shape), sizeof(Index));
   }
-  if (search.job.labelled) require_one_label_a_row(keys, context, "labels", "train", train[0]);
-  if (search.judged && search.votes() == 0) {
+  if (search.problem.labelled) require_one_label_a_row(keys, context, "labels", "train", train[0]);
+  if (search.has_query_labels && search.votes() == 0) {
     throw InputError("query_labels", "query_labels needs a vote to judge: set vote_k");
   }
-  if (search.judged) require_one_label_a_row(keys, context, "query_labels", "queries", queries[0]);
+  if (search.has_query_labels) require_one_label_a_row(keys, context, "query_labels", "queries", queries[0]);
   return search;
 }
 
 void add_ports(Search const& search, Blueprint& blueprint) {
-  knn::Job const& job = search.job;
+  knn::Problem const& problem = search.problem;
   auto const split = [&](char const* name, Shape const& shape, Element element, int axis = 0) {
-    return Port{name, shape, element, split_along(shape, axis, job.ranks)};
+    return Port{name, shape, element, split_along(shape, axis, problem.ranks)};
   };
-  blueprint.inputs = {split("queries", {search.queries, job.features}, job.element),
-                      job.options.train_transposed ? split("train", {job.features, job.rows}, job.element, 1)
-                                                   : split("train", {job.rows, job.features}, job.element)};
-  Shape const lists{search.queries, job.options.k};
-  blueprint.outputs = {split("scores", lists, real_of(job.element)), split("ids", lists, Element::int64)};
-  if (job.labelled) {
-    blueprint.inputs.push_back(split("labels", {job.rows}, Element::int64));
+  blueprint.inputs = {split("queries", {search.queries, problem.features}, problem.operand),
+                      problem.options.train_transposed
+                          ? split("train", {problem.features, problem.rows}, problem.operand, 1)
+                          : split("train", {problem.rows, problem.features}, problem.operand)};
+  Shape const lists{search.queries, problem.options.k};
+  blueprint.outputs = {split("scores", lists, real_of(problem.operand)), split("ids", lists, Element::int64)};
+  if (problem.labelled) {
+    blueprint.inputs.push_back(split("labels", {problem.rows}, Element::int64));
     blueprint.outputs.push_back(split("labels", lists, Element::int64));
   }
   if (search.votes() > 0) {
     blueprint.outputs.push_back(split("predictions", {search.votes(), search.queries}, Element::int64, 1));
   }
-  if (!search.judged) return;
+  if (!search.has_query_labels) return;
   blueprint.inputs.push_back(split("query_labels", {search.queries}, Element::int64));
   for (char const* name : {"top1", "top5"}) {
-    blueprint.outputs.push_back({name, {search.votes()}, real_of(job.element), on_first_rank({search.votes()})});
+    blueprint.outputs.push_back({name, {search.votes()}, real_of(problem.operand), on_first_rank({search.votes()})});
   }
 }
 
@@ -132,9 +134,9 @@ std::string describe_best(KnnHits const& hits, std::vector<Index> const& vote_k)
 template <class T>
 Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards const& outputs) {
   using R = Real<T>;
-  KnnOptions const& options = search.job.options;
+  KnnOptions const& options = search.problem.options;
   auto const train = inputs["train"].view<T, 2>();
-  auto const knn = search.job.labelled
+  auto const knn = search.problem.labelled
                        ? std::make_shared<Knn<T>>(comm, train, inputs["labels"].view<Index, 1>(), options)
                        : std::make_shared<Knn<T>>(comm, train, options);
   auto const hits = std::make_shared<KnnHits>();
@@ -144,37 +146,38 @@ Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards 
     auto const queries = inputs["queries"].view<T, 2>();
     auto const scores = outputs["scores"].view<R, 2>();
     auto const ids = outputs["ids"].view<Index, 2>();
-    if (!search.job.labelled) return knn->run(space, queries, scores, ids);
+    if (!search.problem.labelled) return knn->run(space, queries, scores, ids);
     auto const labels = outputs["labels"].view<Index, 2>();
     knn->run(space, queries, scores, ids, labels);
     if (search.votes() == 0) return;
     auto const predictions = outputs["predictions"].view<Index, 2>();
-    if (!search.judged) return knn->vote(space, scores, labels, predictions);
+    if (!search.has_query_labels) return knn->vote(space, scores, labels, predictions);
     *hits = knn->vote(space, scores, labels, inputs["query_labels"].view<Index, 1>(), predictions);
     write_shares<R>(space, hits->top1, hits->queries, outputs["top1"]);
     write_shares<R>(space, hits->top5, hits->queries, outputs["top5"]);
   };
-  if (search.judged) plan.summary = [hits, vote_k = options.vote_k] { return describe_best(*hits, vote_k); };
+  if (search.has_query_labels) plan.summary = [hits, vote_k = options.vote_k] { return describe_best(*hits, vote_k); };
   return plan;
 }
 
 Blueprint draft(deck::Keys const& keys, StepContext& context) {
   Search const search = read_search(keys, context);
-  knn::Job const& job = search.job;
+  knn::Problem const& problem = search.problem;
   Blueprint blueprint;
   add_ports(search, blueprint);
-  if (search.votes() == 0 && job.options.temperature != KnnOptions().temperature) {
+  if (search.votes() == 0 && problem.options.temperature != KnnOptions().temperature) {
     blueprint.warnings.emplace_back("temperature has no effect without vote_k");
   }
-  blueprint.decomposition = fmt::format("up to {} train rows a rank; queries travel", ceil_div(job.rows, job.ranks));
-  blueprint.flops = 2 * static_cast<double>(search.queries) * static_cast<double>(job.rows * job.features);
+  blueprint.decomposition =
+      fmt::format("up to {} train rows a rank; queries travel", ceil_div(problem.rows, problem.ranks));
+  blueprint.flops = 2 * static_cast<double>(search.queries) * static_cast<double>(problem.rows * problem.features);
   blueprint.cost = [search](int rank) {
-    knn::Job own = search.job;
+    knn::Problem own = search.problem;
     own.rows = even_part(own.rows, own.ranks, rank).size();
     return knn::cost_of(own, search.queries, rank);
   };
   blueprint.build = [search](Comm const& comm, Shards const& inputs, Shards const& outputs) {
-    return visit_real(search.job.element,
+    return visit_real(search.problem.operand,
                       [&](auto operand) { return build<decltype(operand)>(search, comm, inputs, outputs); });
   };
   return blueprint;
@@ -182,6 +185,6 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
 
 }  // namespace
 
-Adapter knn_adapter() { return {schema(), draft}; }
+Adapter knn_adapter() { return {schema(), draft, knn::kernels().names()}; }
 
 }  // namespace shardops::run

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "shardops/ops/knn/host/search_simd.hpp"
-#include "shardops/ops/knn/shard.hpp"
+#include "shardops/ops/knn/kernel.hpp"
 
 namespace shardops::knn {
 
@@ -14,18 +14,18 @@ class HostRescore {
   using R = Real<T>;
 
   /// `wide` has room for the query in float64.
-  HostRescore(Shard<T> const& shard, Queries<T> const& queries, Index query, double* wide)
-      : shard_(shard), query_(queries.rows.row(query)), squares_(queries.terms[query].squares), wide_(wide) {}
+  HostRescore(TrainRows<T> const& train, Queries<T> const& queries, Index query, double* wide)
+      : train_(train), query_(&queries.rows(query, 0)), squares_(queries.terms(query).squares), wide_(wide) {}
 
   void operator()(Candidate<R>* candidates, Index count) const {
     auto const kernels = simd::knn_kernels<T>();
-    auto const sum_terms = shard_.metric == KnnMetric::l2       ? kernels.distance
-                           : shard_.metric == KnnMetric::cosine ? kernels.dot_and_squares
+    auto const sum_terms = train_.metric == KnnMetric::l2       ? kernels.distance
+                           : train_.metric == KnnMetric::cosine ? kernels.dot_and_squares
                                                                 : kernels.dot;
-    Index const features = shard_.rows.columns;
+    Index const features = side(train_.rows, 1);
     for (Index j = 0; j < features; ++j) wide_[j] = query_[j];
     Index const open =
-        std::partition(candidates, candidates + count, [](Candidate<R> const& each) { return !each.settled(); }) -
+        std::partition(candidates, candidates + count, [](Candidate<R> const& each) { return !each.is_exact(); }) -
         candidates;
     if (open == 0) return;
     Rows rows = rows_from(candidates, 0, open);
@@ -35,7 +35,7 @@ class HostRescore {
       for (Index i = 0; i < lesser(group, open - first); ++i) {
         Candidate<R>& candidate = candidates[first + i];
         candidate.lower = candidate.upper =
-            final_score<R>(shard_.metric, totals.sums[i], squares_, totals.row_squares[i]);
+            final_score<R>(train_.metric, totals.sums[i], squares_, totals.row_squares[i]);
       }
       rows = next;
     }
@@ -48,11 +48,11 @@ class HostRescore {
   /// The last candidate's row fills up a short group.
   Rows rows_from(Candidate<R> const* candidates, Index first, Index count) const {
     Rows rows{};
-    for (Index i = 0; i < group; ++i) rows[i] = shard_.rows.row(candidates[lesser(first + i, count - 1)].row);
+    for (Index i = 0; i < group; ++i) rows[i] = &train_.rows(candidates[lesser(first + i, count - 1)].row, 0);
     return rows;
   }
 
-  Shard<T> const& shard_;
+  TrainRows<T> const& train_;
   T const* query_;
   double squares_;
   double* wide_;

@@ -1,303 +1,274 @@
-#include <algorithm>
+#include "shardops/ops/knn/host/search.hpp"
+
 #include <cmath>
 #include <limits>
 
-#include "shardops/exec/gemm/host_gemm.hpp"
-#include "shardops/exec/gemm/panels.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/ops/knn/host/pool.hpp"
 #include "shardops/ops/knn/host/rescore.hpp"
+#include "shardops/ops/knn/host/top_k.hpp"
 #include "shardops/ops/knn/plan/geometry.hpp"
-#include "shardops/ops/knn/search.hpp"
 
 namespace shardops::knn {
 namespace {
 
-/// A task takes the rows in runs of this many.
-constexpr Index granule_rows = 480;
-/// The height of a tile for a few queries: enough to repay packing the queries, and low enough to be prefetched.
-constexpr Index streamed_rows = 96;
+/// A task takes the rows in chunks of this many.
+constexpr Index chunk_rows = 480;
 /// Multiplications in one task, which then takes well under a second.
 constexpr Index task_size = Index{1} << 35;
 
-/// A buffer with equal parts, each starting on a cache line.
-template <class Value>
-class Parts {
- public:
-  Parts(char const* label, Index parts, Index size)
-      : size_(round_up(size, query_lanes)), buffer_(label, checked_product(parts, size_)) {}
-  Value* operator[](Index part) const { return buffer_.data() + part * size_; }
+/// The workspace of a run.
+template <class R>
+struct HostViews {
+  HostViews(Problem const& problem, HostTiling const& tiling, bool stages, Workspace& workspace)
+      : prune_at(lesser(2 * lesser(problem.options.k, problem.rows) + 32, problem.rows + 1)) {
+    Index const workers = host_workers();
+    Index const capacity = prune_at + simd::KnnPatch<R>::most_rows;
+    Index const lists = greater(problem.batch, problem.fitting<Candidate<R>>(
+                                                   0.3, capacity, workers * lesser(problem.batch, 2 * largest_block)));
+    auto const lines = [](Index count) { return round_up(count, query_lanes); };
+    top_k = workspace.take<TopK<R>>(lists);
+    candidates = workspace.take<Candidate<R>>(lists, capacity);
+    queries = workspace.take<R>(problem.features, lines(problem.batch) + query_lanes);
+    scratch = workspace.take<R>(workers, lines(tiling.scratch));
+    staged_rows = workspace.take<R>(workers, stages ? lines(tiling.tile_rows * problem.features) : 0);
+    screen_terms = workspace.take<R>(workers, 4 * tiling.block);
+    lower_bounds = workspace.take<R>(lesser(workers, lists), lines(capacity + query_lanes));
+    wide_queries = workspace.take<double>(lesser(workers, lists), lines(problem.features));
+  }
 
- private:
-  Index size_;
-  Buffer<Value> buffer_;
+  /// A list of candidates is pruned when it has this many, and has room for those of one more patch.
+  Index prune_at;
+  /// At least one list for each query of a batch. A short batch gives each query several, for different rows.
+  Out<TopK<R>, 1> top_k;
+  Out<Candidate<R>, 2> candidates;
+  Out<R, 2> queries;
+  /// A row for each worker, of whole cache lines.
+  Out<R, 2> scratch;
+  Out<R, 2> staged_rows;
+  Out<R, 2> screen_terms;
+  /// Likewise; but with fewer lists than workers there are as few tasks, and a row for each of those.
+  Out<R, 2> lower_bounds;
+  Out<double, 2> wide_queries;
 };
 
+/// A run, as all its tasks see it.
 template <class T>
-class HostSearch final : public Search<T> {
- public:
-  HostSearch(Shard<T> const& shard, Sizes const& sizes);
-
-  void run(Space const& space, Queries<T> const& queries, Lists<Real<T>> const& lists, Progress& progress) override;
-
- private:
+struct HostBatch {
   using R = Real<T>;
-  class Sweep;
 
-  void stage_queries();
-  void finish(Index query, Index seat, Lists<R> const& lists);
+  TrainRows<T> train;
+  Queries<T> queries;
+  HostViews<R> views;
+  /// [features, queries]
+  Matrix<R> factor{};
 
-  /// Whose part of the selection scratch a task takes. With fewer pools than workers there are as few tasks.
-  Index seat(Index task, int worker) const { return seats_ < workers_ ? task : worker; }
-  Index pool_index(Index query, Index slice) const { return slice * queries_.rows.rows + query; }
-  Candidate<R>* candidates(Index pool) const { return pools_.candidates.data() + pool * sizes_.capacity; }
-  HostPool<R> selection(Index pool, Index seat) const {
-    return {pools_.heads.data()[pool], candidates(pool), shard_.k, lower_bounds_[seat]};
+  Index list_of(Index query, Index slice) const { return slice * side(queries.rows, 0) + query; }
+  Index selection_row(Index task, int worker) const {
+    return side(views.lower_bounds, 0) < side(views.scratch, 0) ? task : worker;
   }
-  HostRescore<T> rescoring(Index query, Index seat) const { return {shard_, queries_, query, wide_queries_[seat]}; }
+  HostTopK<R> selection(Index list, Index row) const {
+    return {views.top_k(list), &views.candidates(list, 0), train.k, &views.lower_bounds(row, 0)};
+  }
+  HostRescore<T> rescoring(Index query, Index row) const {
+    return {train, queries, query, &views.wide_queries(row, 0)};
+  }
 
-  Shard<T> shard_;
-  Sizes sizes_;
-  simd::KnnKernels<T> kernels_ = simd::knn_kernels<T>();
-  Index workers_ = host_workers();
-  Index seats_ = lesser(workers_, sizes_.pools);
-  PoolBuffers<R> pools_;
-  Buffer<R> staged_queries_;
-  Parts<R> panels_;
-  Parts<R> staged_rows_;
-  Parts<R> tiles_;
-  Parts<R> scan_terms_;
-  Parts<R> lower_bounds_;
-  Parts<double> wide_queries_;
+  /// Centres and transposes them into `factor`, and pads them with zeros.
+  void stage_queries() {
+    Matrix<T const> const rows = matrix_of(queries.rows);
+    Index const padded = round_up(rows.rows, query_lanes);
+    factor = {views.queries.data(), rows.columns, padded, padded + query_lanes};
+    host_for("shardops::knn::stage_queries", padded / query_lanes, [&](Index task, int /*worker*/) {
+      for (Index j = 0; j < rows.columns; ++j) {
+        R const center = train.center.size() > 0 ? train.center(j) : 0;
+        for (Index i = task * query_lanes; i < (task + 1) * query_lanes; ++i) {
+          factor(j, i) = i < rows.rows ? rows(i, j) - center : 0;
+        }
+      }
+    });
+  }
 
-  /// Of the batch under way.
-  Queries<T> queries_{};
-  Matrix<R> factor_;
-  TaskGrid grid_{};
+  /// Joins the query's lists of candidates in the first, and writes its neighbours.
+  void finish(Index query, Index slices, Index row, Neighbours<R> const& lists) const {
+    TopK<R>& top_k = views.top_k(query);
+    Out<Candidate<R>, 1> const best = Kokkos::subview(views.candidates, query, Kokkos::ALL());
+    HostRescore<T> const rescore = rescoring(query, row);
+    for (Index slice = 1; slice < slices; ++slice) {
+      Index const other = list_of(query, slice);
+      for (Index i = 0; i < views.top_k(other).count; ++i) {
+        best(top_k.count) = views.candidates(other, i);
+        top_k.count += top_k.threshold.admits(views.candidates(other, i));
+        if (top_k.count >= views.prune_at) selection(query, row).make_room(rescore);
+      }
+    }
+    selection(query, row).finish(rescore);
+    for (Index place = 0; place < train.k; ++place) train.write(lists, query, place, best, top_k.count);
+  }
 };
 
-/// One task: a block of queries against some rows, with a pool for each query.
 template <class T>
-class HostSearch<T>::Sweep {
+class BlockTask final : public QueryBlock<Real<T>> {
+  using R = Real<T>;
+
  public:
-  Sweep(HostSearch const& search, Range block, Index slice, Index task, int worker)
-      : search_(search),
-        shard_(search.shard_),
+  /// `next_chunk` gives its train rows, and an empty range at their end.
+  BlockTask(HostBatch<T> const& batch, Range block, Index slice, Index task, int worker,
+            FunctionRef<Range()> next_chunk)
+      : batch_(batch),
         block_(block),
-        width_(round_up(block.size(), query_lanes)),
-        first_pool_(search.pool_index(block.begin, slice)),
-        pools_(search.pools_.heads.data() + first_pool_),
-        terms_(search.queries_.terms + block.begin),
+        first_list_(batch.list_of(block.begin, slice)),
+        top_k_(&batch.views.top_k(first_list_)),
+        terms_(&batch.queries.terms(block.begin)),
         worker_(worker),
-        seat_(search.seat(task, worker)),
-        factor_(search.factor_.block({0, search.factor_.rows}, {block.begin, block.begin + width_})),
-        scan_terms_(search.scan_terms_[worker], 4, width_) {
-    if (width_ <= search.sizes_.panel_queries) panels_ = pack_panels(factor_, Factor::plain, search.panels_[worker]);
-    for (Index j = 0; j < width_; ++j) {
+        selection_row_(batch.selection_row(task, worker)),
+        next_chunk_(next_chunk),
+        screen_terms_(&batch.views.screen_terms(worker, 0), 4, round_up(block.size(), query_lanes)) {
+    for (Index j = 0; j < screen_terms_.columns; ++j) {
       QueryTerms<R> const terms = j < block.size() ? terms_[j] : QueryTerms<R>{};
-      scan_terms_(gain, j) = terms.gain;
-      scan_terms_(slope, j) = terms.upper.slope;
-      scan_terms_(offset, j) = terms.upper.offset;
-      scan_terms_(bar, j) = std::numeric_limits<R>::infinity();
+      screen_terms_(gain, j) = terms.gain;
+      screen_terms_(slope, j) = terms.upper.slope;
+      screen_terms_(offset, j) = terms.upper.offset;
+      screen_terms_(least, j) = std::numeric_limits<R>::infinity();
     }
   }
 
-  /// A tile takes every few rows of the granule, and the next tile the row after each. The processor then follows as
-  /// many streams as a tile has rows, and fetches the next tile during the GEMM.
-  void visit(Range granule) {
-    granule_ = granule;
-    for (Index j = 0; j < block_.size(); ++j) set_bar(j);
-    step_ = ceil_div(granule.size(), tile_height());
-    for (Index first = granule.begin; first < granule.begin + step_; ++first) {
-      Matrix<R const> const rows = staged({shard_.rows.row(first), ceil_div(granule.end - first, step_),
-                                           shard_.rows.columns, step_ * shard_.rows.stride});
-      panels_.data != nullptr ? screen_by_panels(rows, first) : screen_at_once(rows, first);
+  Matrix<R const> queries() const override {
+    return batch_.factor.block({0, batch_.factor.rows}, {block_.begin, block_.begin + screen_terms_.columns});
+  }
+
+  /// A tile takes every few rows of a chunk, and the next tile the row after each. The processor then follows as many
+  /// streams as a tile has rows, and fetches the next tile during the GEMM.
+  void for_each_tile(Index height, FunctionRef<void(Matrix<R const>)> multiply) override {
+    Matrix<T const> const rows = matrix_of(batch_.train.rows);
+    for (chunk_ = next_chunk_(); !chunk_.empty(); chunk_ = next_chunk_()) {
+      for (Index j = 0; j < block_.size(); ++j) set_least(j);
+      step_ = ceil_div(chunk_.size(), height);
+      for (first_row_ = chunk_.begin; first_row_ < chunk_.begin + step_; ++first_row_) {
+        multiply(staged(
+            {rows.row(first_row_), ceil_div(chunk_.end - first_row_, step_), rows.columns, step_ * rows.stride}));
+      }
     }
   }
 
- private:
-  using Patch = simd::KnnPatch<R>;
-  enum ScanTerm { gain, slope, offset, bar };
-
-  /// A BLAS that packs the queries at each call wants tall tiles, unless they are so few that memory sets the pace.
-  Index tile_height() const {
-    Index const most = search_.sizes_.tile_rows;
-    if (panels_.data == nullptr) return width_ > Patch::most_queries ? most : lesser(most, streamed_rows);
-    return lesser(most, panels_.depth > 128 ? panel_short_rows : panel_strip_rows);
-  }
-
-  Matrix<R const> staged(Matrix<T const> rows) const {
-    if constexpr (std::is_same_v<T, R>) {
-      if (!search_.sizes_.staged) return rows;
-    }
-    R* const staged = search_.staged_rows_[worker_];
-    search_.kernels_.stage(rows.data, rows.stride, rows.rows, rows.columns, shard_.center, staged);
-    return {staged, rows.rows, rows.columns};
-  }
-
-  /// Each panel's products are scanned while they are in the level-1 cache.
-  void screen_by_panels(Matrix<R const> rows, Index first_row) {
-    for (Index j = 0; j < width_; j += panel_width<R>) {
-      Panels<R> const panel{panels_.data + j * rows.columns, rows.columns, lesser(panel_width<R>, width_ - j)};
-      Matrix<R> const tile(search_.tiles_[worker_], rows.rows, panel.columns);
-      multiply_panels<R>(rows, Factor::plain, panel, tile, 0);
-      scan(tile, first_row, j);
-    }
-  }
-
-  void screen_at_once(Matrix<R const> rows, Index first_row) {
-    Matrix<R> const tile(search_.tiles_[worker_], rows.rows, width_, width_ + query_lanes);
-    host_gemm<R>({rows, Factor::plain, factor_, Factor::plain, tile});
-    scan(tile, first_row, 0);
-  }
-
-  /// The least upper bound with which a row of the granule can pass the cut.
-  void set_bar(Index j) {
-    Cut<R> const cut = pools_[j].cut;
-    bool const loses_ties = granule_.begin > cut.row;
-    scan_terms_(bar, j) = loses_ties ? std::nextafter(cut.score, std::numeric_limits<R>::infinity()) : cut.score;
-  }
-
-  void scan(Matrix<R const> const& tile, Index first_row, Index first_query) {
-    for (Index i = 0; i < tile.rows; i += Patch::most_rows) {
-      for (Index j = 0; j < tile.columns; j += Patch::most_queries) {
-        Index const row = first_row + i * step_;
+  void screen(Matrix<R const> const& products, Index first_query) override {
+    for (Index i = 0; i < products.rows; i += Patch::most_rows) {
+      for (Index j = 0; j < products.columns; j += Patch::most_queries) {
+        Index const row = first_row_ + i * step_;
         Index const query = first_query + j;
-        select({&tile(i, j), tile.stride, lesser(Patch::most_rows, tile.rows - i),
-                lesser(Patch::most_queries, tile.columns - j), shard_.metric == KnnMetric::cosine, shard_.terms + row,
-                step_, &scan_terms_(gain, query), &scan_terms_(slope, query), &scan_terms_(offset, query),
-                &scan_terms_(bar, query)},
+        select({&products(i, j), products.stride, lesser(Patch::most_rows, products.rows - i),
+                lesser(Patch::most_queries, products.columns - j), batch_.train.metric == KnnMetric::cosine,
+                &batch_.train.terms(row), step_, &screen_terms_(gain, query), &screen_terms_(slope, query),
+                &screen_terms_(offset, query), &screen_terms_(least, query)},
                row, query);
       }
     }
   }
 
+ private:
+  using Patch = simd::KnnPatch<R>;
+  enum ScreenTerm { gain, slope, offset, least };
+
+  Matrix<R const> staged(Matrix<T const> rows) const {
+    if constexpr (std::is_same_v<T, R>) {
+      if (batch_.views.staged_rows.size() == 0) return rows;
+    }
+    R* const staged = &batch_.views.staged_rows(worker_, 0);
+    kernels_.stage(rows.data, rows.stride, rows.rows, rows.columns, batch_.train.center.data(), staged);
+    return {staged, rows.rows, rows.columns};
+  }
+
+  /// The least upper bound with which a row of the chunk can pass the threshold.
+  void set_least(Index j) {
+    Threshold<R> const threshold = top_k_[j].threshold;
+    bool const loses_ties = chunk_.begin > threshold.row;
+    screen_terms_(least, j) =
+        loses_ties ? std::nextafter(threshold.score, std::numeric_limits<R>::infinity()) : threshold.score;
+  }
+
   void select(Patch const& patch, Index first_row, Index first_query) {
     typename Patch::RowSet hits[Patch::most_queries];
-    for (std::uint64_t queries = search_.kernels_.find_hits(patch, hits); queries != 0; queries &= queries - 1) {
+    KnnMetric const metric = batch_.train.metric;
+    for (std::uint64_t queries = kernels_.find_hits(patch, hits); queries != 0; queries &= queries - 1) {
       Index const column = __builtin_ctzll(queries);
       Index const j = first_query + column;
       QueryTerms<R> const terms = terms_[j];
-      Candidate<R>* const candidates = search_.candidates(first_pool_ + j);
-      Index count = pools_[j].count;
+      Candidate<R>* const candidates = &batch_.views.candidates(first_list_ + j, 0);
+      Index count = top_k_[j].count;
       __builtin_prefetch(candidates + count + 4);
       for (std::uint64_t rows = hits[column]; rows != 0; rows &= rows - 1) {
         Index const i = __builtin_ctzll(rows);
-        Index const row = first_row + i * patch.row_step;
-        candidates[count++] =
-            terms.candidate(shard_.metric, patch.products[i * patch.stride + column], shard_.terms[row], row);
+        candidates[count++] = terms.candidate(metric, patch.products[i * patch.stride + column],
+                                              patch.row_terms[i * patch.row_step], first_row + i * patch.row_step);
       }
-      pools_[j].count = count;
-      if (count >= search_.sizes_.crowded) make_room(j);
+      top_k_[j].count = count;
+      if (count >= batch_.views.prune_at) make_room(j);
     }
   }
 
   void make_room(Index j) {
-    search_.selection(first_pool_ + j, seat_).make_room(search_.rescoring(block_.begin + j, seat_));
-    set_bar(j);
+    batch_.selection(first_list_ + j, selection_row_).make_room(batch_.rescoring(block_.begin + j, selection_row_));
+    set_least(j);
   }
 
-  HostSearch const& search_;
-  Shard<T> const& shard_;
+  HostBatch<T> const& batch_;
+  simd::KnnKernels<T> kernels_ = simd::knn_kernels<T>();
   Range block_;
-  Index width_;
-  Index first_pool_;
-  Pool<R>* pools_;
+  Index first_list_;
+  TopK<R>* top_k_;
   QueryTerms<R> const* terms_;
   int worker_;
-  Index seat_;
-  Matrix<R const> factor_;
-  Panels<R> panels_;
-  Matrix<R> scan_terms_;
-  Range granule_;
-  /// From one row of a tile to the next.
+  Index selection_row_;
+  FunctionRef<Range()> next_chunk_;
+  Matrix<R> screen_terms_;
+  Range chunk_;
+  /// Of the tile under way: its first row, and from one row to the next.
+  Index first_row_ = 0;
   Index step_ = 1;
 };
-
-template <class T>
-HostSearch<T>::HostSearch(Shard<T> const& shard, Sizes const& sizes)
-    : shard_(shard),
-      sizes_(sizes),
-      pools_(sizes),
-      staged_queries_("shardops::knn::staged_queries",
-                      (round_up(sizes.batch, query_lanes) + query_lanes) * shard.rows.columns),
-      panels_("shardops::knn::panels", workers_, sizes.panel_queries * shard.rows.columns),
-      staged_rows_("shardops::knn::staged_rows", workers_, sizes.staged ? sizes.tile_rows * shard.rows.columns : 0),
-      tiles_("shardops::knn::tiles", workers_, sizes.tile_products),
-      scan_terms_("shardops::knn::scan_terms", workers_, 4 * largest_block),
-      lower_bounds_("shardops::knn::lower_bounds", seats_, sizes.capacity + query_lanes),
-      wide_queries_("shardops::knn::wide_queries", seats_, shard.rows.columns) {}
-
-/// Centres and transposes them, and pads them with zeros.
-template <class T>
-void HostSearch<T>::stage_queries() {
-  Matrix<T const> const rows = queries_.rows;
-  Index const padded = round_up(rows.rows, query_lanes);
-  factor_ = {staged_queries_.data(), rows.columns, padded, padded + query_lanes};
-  host_for("shardops::knn::stage_queries", padded / query_lanes, [&](Index task, int /*worker*/) {
-    for (Index j = 0; j < rows.columns; ++j) {
-      R const center = shard_.center != nullptr ? shard_.center[j] : 0;
-      for (Index i = task * query_lanes; i < (task + 1) * query_lanes; ++i) {
-        factor_(j, i) = i < rows.rows ? rows(i, j) - center : 0;
-      }
-    }
-  });
-}
-
-/// Joins the query's pools in the first.
-template <class T>
-void HostSearch<T>::finish(Index query, Index seat, Lists<R> const& lists) {
-  Pool<R>& pool = pools_.heads.data()[query];
-  HostRescore<T> const rescore = rescoring(query, seat);
-  for (Index slice = 1; slice < grid_.slices; ++slice) {
-    Index const other = pool_index(query, slice);
-    for (Index i = 0; i < pools_.heads.data()[other].count; ++i) {
-      candidates(query)[pool.count] = candidates(other)[i];
-      pool.count += pool.cut.spares(candidates(other)[i]);
-      if (pool.count >= sizes_.crowded) selection(query, seat).make_room(rescore);
-    }
-  }
-  selection(query, seat).finish(rescore);
-  for (Index place = 0; place < shard_.k; ++place) shard_.write(lists, query, place, candidates(query), pool.count);
-}
-
-template <class T>
-void HostSearch<T>::run(Space const& space, Queries<T> const& queries, Lists<R> const& lists, Progress& progress) {
-  space.fence();
-  queries_ = queries;
-  Index const count = queries.rows.rows;
-  Range const rows{0, shard_.rows.rows};
-  Scramble const order(ceil_div(rows.size(), granule_rows));
-  grid_ = task_grid(count, sizes_.block, workers_, lesser(sizes_.pools / count, order.count()));
-  std::fill_n(pools_.heads.data(), count * grid_.slices, Pool<R>());
-  stage_queries();
-
-  Index const stretch = grid_.slices * ceil_div(task_size, grid_.block * granule_rows * shard_.rows.columns);
-  for (Index first = 0; first < order.count(); first += stretch) {
-    Range const turns{first, lesser(first + stretch, order.count())};
-    host_for("shardops::knn::sweep", ceil_div(count, grid_.block) * grid_.slices, [&](Index task, int worker) {
-      Range const block = piece({0, count}, grid_.block, task / grid_.slices);
-      Index const slice = task % grid_.slices;
-      Sweep sweep(*this, block, slice, task, worker);
-      for (Index turn = turns.begin + slice; turn < turns.end; turn += grid_.slices) {
-        Range const granule = piece(rows, granule_rows, order.place(turn));
-        sweep.visit(granule);
-        progress.advance(block.size() * granule.size());
-      }
-    });
-  }
-  host_for("shardops::knn::finish", count, [&](Index query, int worker) { finish(query, seat(query, worker), lists); });
-}
 
 }  // namespace
 
 template <class T>
-std::unique_ptr<Search<T>> make_host_search(Shard<T> const& shard, Sizes const& sizes) {
-  return std::make_unique<HostSearch<T>>(shard, sizes);
+KernelMemory HostSearch<T>::memory_with(Problem const& problem, HostTiling const& tiling) {
+  return {0, Workspace::bytes_for(
+                 [&](Workspace& all) { return HostViews<Real<T>>(problem, tiling, stages(problem), all); })};
 }
 
-template std::unique_ptr<Search<float>> make_host_search(Shard<float> const&, Sizes const&);
-template std::unique_ptr<Search<double>> make_host_search(Shard<double> const&, Sizes const&);
-template std::unique_ptr<Search<bfloat16>> make_host_search(Shard<bfloat16> const&, Sizes const&);
+template <class T>
+void HostSearch<T>::run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries,
+                        Neighbours<Real<T>> const& lists, Workspace workspace, Progress& progress) const {
+  space.fence();
+  HostBatch<T> batch{train, queries, {problem_, tiling_, stages(problem_), workspace}};
+  Index const count = side(queries.rows, 0);
+  ShuffledOrder const order(ceil_div(problem_.rows, chunk_rows));
+  TaskGrid const tasks =
+      task_grid(count, tiling_.block, host_workers(), lesser(side(batch.views.top_k, 0) / count, order.count()));
+  std::fill_n(batch.views.top_k.data(), count * tasks.slices, TopK<Real<T>>());
+  batch.stage_queries();
+
+  Index const turns_per_launch = tasks.slices * ceil_div(task_size, tasks.block * chunk_rows * problem_.features);
+  for_pieces(order.count(), turns_per_launch, [&](Range turns) {
+    host_for("shardops::knn::search", ceil_div(count, tasks.block) * tasks.slices, [&](Index task, int worker) {
+      Range const block = piece({0, count}, tasks.block, task / tasks.slices);
+      Index const slice = task % tasks.slices;
+      Index turn = turns.begin + slice;
+      auto const next_chunk = [&] {
+        Range const chunk = turn < turns.end ? piece({0, problem_.rows}, chunk_rows, order.place(turn)) : Range{};
+        turn += tasks.slices;
+        progress.advance(block.size() * chunk.size());
+        return chunk;
+      };
+      BlockTask<T> work(batch, block, slice, task, worker, next_chunk);
+      search(work, tiling_, Kokkos::subview(batch.views.scratch, worker, Kokkos::ALL()));
+    });
+  });
+  host_for("shardops::knn::finish", count, [&](Index query, int worker) {
+    batch.finish(query, tasks.slices, batch.selection_row(query, worker), lists);
+  });
+}
+
+template class HostSearch<float>;
+template class HostSearch<double>;
+template class HostSearch<bfloat16>;
 
 }  // namespace shardops::knn

@@ -43,7 +43,7 @@ HWY_INLINE std::uint64_t scan_columns(KnnPatch<R> const& patch, Index first, typ
       auto const product = LoadU(d, patch.products + i * patch.stride + j);
       auto const rest = MulAdd(LoadU(d, patch.slopes + j), term, LoadU(d, patch.offsets + j));
       auto const upper = MulAdd(LoadU(d, patch.gains + j), Scaled ? Mul(product, term) : product, rest);
-      rows[v] = Or(rows[v], IfThenElseZero(RebindMask(du, Ge(upper, LoadU(d, patch.bars + j))), bit));
+      rows[v] = Or(rows[v], IfThenElseZero(RebindMask(du, Ge(upper, LoadU(d, patch.thresholds + j))), bit));
     }
   }
   std::uint64_t queries = 0;
@@ -66,10 +66,10 @@ std::uint64_t scan(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits)
 }
 
 template <class R>
-Index count_reaching(R const* values, Index count, R bar) {
+Index count_reaching(R const* values, Index count, R least) {
   hn::ScalableTag<R> const d;
   std::size_t reaching = 0;
-  for (Index i = 0; i < count; i += Lanes(d)) reaching += CountTrue(d, Ge(LoadU(d, values + i), Set(d, bar)));
+  for (Index i = 0; i < count; i += Lanes(d)) reaching += CountTrue(d, Ge(LoadU(d, values + i), Set(d, least)));
   return static_cast<Index>(reaching);
 }
 

@@ -29,7 +29,7 @@ struct KnnPatch {
   R const* gains;
   R const* slopes;
   R const* offsets;
-  R const* bars;
+  R const* thresholds;
 };
 
 /// Rows that are scored together: memory serves several streams faster than one.
@@ -46,7 +46,7 @@ template <class T>
 struct KnnKernels {
   using R = Real<T>;
 
-  /// Gives each query the rows whose score may reach its bar. Returns a bit for each query that has any.
+  /// Gives each query the rows whose score may reach its threshold. Returns a bit for each query that has any.
   std::uint64_t (*find_hits)(KnnPatch<R> const& patch, typename KnnPatch<R>::RowSet* hits);
 
   /// A number that at least k of `count` values reach, and at most k + slack unless they lie very close. It may

@@ -28,7 +28,8 @@ TaskGrid task_grid(Index queries, Index most_in_block, Index workers, Index most
   return {round_up(ceil_div(queries, blocks), query_lanes), slices};
 }
 
-Scramble::Scramble(Index count) : count_(count), step_(static_cast<Index>(0.618 * static_cast<double>(count))) {
+ShuffledOrder::ShuffledOrder(Index count)
+    : count_(count), step_(static_cast<Index>(0.618 * static_cast<double>(count))) {
   while (count > 1 && std::gcd(step_, count) != 1) ++step_;
 }
 

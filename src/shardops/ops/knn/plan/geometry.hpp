@@ -25,9 +25,9 @@ std::vector<Halving> halvings(int ranks, int rank);
 
 /// Visits `count` places once each, starting from 0, in steps of about 0.62 of them all. However the train set is
 /// sorted, few of its pieces then beat all that came before them.
-class Scramble {
+class ShuffledOrder {
  public:
-  explicit Scramble(Index count);
+  explicit ShuffledOrder(Index count);
 
   SHARDOPS_HOST_DEVICE Index count() const { return count_; }
   /// For fewer than 2^31 places.

@@ -22,12 +22,6 @@ Tiling host_tiling(Problem const& problem) {
   return largest_tiling<Tiling>(problem, 1024, problem.kernel_budget() / host_workers(), 4e9);
 }
 
-/// Calls `visit` for each piece of `size` indices, cut into pieces of `length`.
-template <class Visit>
-void for_pieces(Index size, Index length, Visit const& visit) {
-  for (Index first = 0; first < size; first += length) visit(Range{first, lesser(first + length, size)});
-}
-
 /// The matrix itself, or a bfloat16 one widened into `room`.
 template <class T>
 Matrix<Real<T> const> as_real(Matrix<T const> const& matrix, [[maybe_unused]] Out<Real<T>, 2> const& room) {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include "shardops/exec/buffer.hpp"
-#include "shardops/exec/space.hpp"
 #include "shardops/ops/knn/plan/sizes.hpp"
-#include "shardops/ops/knn/shard.hpp"
 
 namespace shardops::knn {
 
@@ -24,30 +21,31 @@ struct ErrorModel {
 template <class T>
 class TrainSet {
  public:
-  /// `labels` may be null. Throws InputError, on this rank alone, as require_scorable does.
-  TrainSet(Job const& job, T const* train, Index const* labels, Index first_id);
+  /// Waits for `space`. Throws InputError, on this rank alone, as require_scorable does.
+  TrainSet(Space const& space, Problem const& problem, Kernel form, In<T, 2> train, In<Index, 1> labels,
+           Index first_id);
 
-  Shard<T> const& shard() const { return shard_; }
+  TrainRows<T> const& rows() const { return train_; }
 
   /// Refuses a value that is not finite, or so large that a score could overflow.
-  void require_scorable(Space const& space, char const* key, Matrix<T const> rows, Index first_row) const;
+  void require_scorable(Space const& space, char const* key, In<T, 2> rows, Index first_row) const;
 
   /// Scales `queries` in place if the metric asks for it, and fills `terms`.
-  Queries<T> prepare(Space const& space, Matrix<T> queries, QueryTerms<Real<T>>* terms) const;
+  Queries<T> prepare(Space const& space, Out<T, 2> queries, Out<QueryTerms<Real<T>>, 1> terms) const;
 
  private:
-  Kernel kernel_;
+  Kernel form_;
   ErrorModel model_;
   Buffer<T> rows_;
   Buffer<Real<T>> terms_;
   Buffer<Real<T>> center_;
   Buffer<Index> labels_;
-  Shard<T> shard_;
+  TrainRows<T> train_;
 };
 
 /// Sets the terms of rows that repeat k earlier ones to NaN, so that a search never meets more than k equal rows. It
 /// may miss a row that is repeated seldom.
 template <class T>
-void strike_surplus_copies(Space const& space, Matrix<T const> rows, Index k, Real<T>* terms);
+void exclude_duplicates(Space const& space, In<T, 2> rows, Index k, Out<Real<T>, 1> terms);
 
 }  // namespace shardops::knn

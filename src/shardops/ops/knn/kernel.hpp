@@ -1,0 +1,107 @@
+#pragma once
+
+// What a kernel of k-NN is given and must do, and the list of them.
+
+#include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/kernel_list.hpp"
+#include "shardops/exec/rows.hpp"
+#include "shardops/ops/knn/candidate.hpp"
+
+namespace shardops::knn {
+
+/// One rank's part of a search.
+struct Problem {
+  KnnOptions options;
+  Element operand = Element::float32;
+  /// This rank's train rows.
+  Index rows = 0;
+  Index features = 0;
+  bool labelled = false;
+  int ranks = 1;
+  /// The most queries of one run. The plan lowers it until its own memory and the kernel's fit `workspace_bytes`.
+  Index batch = 1;
+
+  /// Whether GEMM sees rows and queries less a centre. Centred bfloat16 values would have to be rounded again.
+  bool centered() const { return options.metric == KnnMetric::l2 && operand != Element::bfloat16; }
+
+  /// How many things of `count` values of type Value fit a `share` of `workspace_bytes`, from one up to `most`.
+  template <class Value>
+  Index fitting(double share, Index count, Index most) const {
+    double const things =
+        share * static_cast<double>(options.workspace_bytes) / sizeof(Value) / static_cast<double>(count);
+    return greater<Index>(things < static_cast<double>(most) ? static_cast<Index>(things) : most, 1);
+  }
+};
+
+/// [queries, k], best first. Places that no row fills come last.
+template <class R>
+struct Neighbours {
+  Out<R, 2> scores;
+  Out<Index, 2> ids;
+  /// Without columns where none are wanted.
+  Out<Index, 2> labels;
+
+  Neighbours part(Range queries) const {
+    return {rows_of(scores, queries), rows_of(ids, queries), rows_of(labels, queries)};
+  }
+
+  KOKKOS_FUNCTION void set(Index query, Index place, R score, Index id, Index label) const {
+    scores(query, place) = score;
+    ids(query, place) = id;
+    if (side(labels, 1) > 0) labels(query, place) = label;
+  }
+  KOKKOS_FUNCTION void copy(Index query, Index place, Neighbours const& from, Index from_place) const {
+    set(query, place, from.scores(query, from_place), from.ids(query, from_place),
+        side(labels, 1) > 0 ? from.labels(query, from_place) : 0);
+  }
+};
+
+/// A rank's part of the train set.
+template <class T>
+struct TrainRows {
+  using R = Real<T>;
+
+  KnnMetric metric;
+  Index k;
+  /// The id of the first row.
+  Index first_id;
+  /// As given, but for cosine each is scaled by a power of two.
+  In<T, 2> rows;
+  /// For each row its length (inner product), the inverse of that (cosine), or its squared distance from the centre
+  /// (l2). NaN for a row that can be no query's neighbour.
+  In<R, 1> terms;
+  /// Taken from rows and queries before the GEMM. Empty for none, and so are the labels.
+  In<R, 1> center;
+  In<Index, 1> labels;
+
+  /// Writes one place of a query's list, from its `count` candidates, rescored and sorted.
+  KOKKOS_FUNCTION void write(Neighbours<R> const& lists, Index query, Index place, Out<Candidate<R>, 1> const& best,
+                             Index count) const {
+    if (place >= count) return lists.set(query, place, Threshold<R>().score, no_row, 0);
+    Index const row = best(place).row;
+    lists.set(query, place, best(place).lower, first_id + row, labels.size() > 0 ? labels(row) : 0);
+  }
+};
+
+/// Queries, scaled as the train rows are, with the terms of their bounds.
+template <class T>
+struct Queries {
+  In<T, 2> rows;
+  In<QueryTerms<Real<T>>, 1> terms;
+};
+
+/// Finds the neighbours of a batch of queries among one rank's rows. A GEMM screens the rows, and those that its error
+/// bound cannot rule out are scored again exactly.
+template <class T>
+class KnnKernel : public KernelBase<Problem> {
+ public:
+  /// For at least one query, in the order of `space`. Advances `progress` by queries times rows.
+  virtual void run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries,
+                   Neighbours<Real<T>> const& lists, Workspace workspace, Progress& progress) const = 0;
+};
+
+using Entry = KernelEntry<Problem, KnnKernel>;
+
+SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tiles)
+
+}  // namespace shardops::knn
