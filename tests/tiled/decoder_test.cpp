@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/tiled/plan/shelves.hpp"
+#include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {
@@ -58,25 +58,29 @@ TYPED_TEST(DecoderTest, DecodesEachTileOnceAndMatchesPlainLoopsAndItsPredictedCo
   for (int trial = 0; trial < 16; ++trial) {
     SCOPED_TRACE(trial);
     Comm const& comm = trial % 4 == 0 ? half : world();
-    Job job = random_job(random, element_of<T>());
-    Volume const z(job.z, rounded_to<T>(random.normal(volume(job.z))));
-    PlainDecoder const plain = tilewise<Real<T>>(job.options);
+    Setting setting = random_setting(random, element_of<T>());
+    Volume const z(setting.z, rounded_to<T>(random.normal(volume(setting.z))));
+    PlainDecoder const plain = tilewise<Real<T>>(setting.options);
     Index tiles = 0;
-    Volume const want = plain_video(z, job.options, [&](Volume const& tile) {
+    Volume const want = plain_video(z, setting.options, [&](Volume const& tile) {
       ++tiles;
       return plain(tile);
     });
-    for (Kernel const kernel : kernels()) {
-      job.options.kernel = kernel;
-      Cost const cost = tiled::stitch_cost({{job.z, job.options, 2, element_of<T>()}, comm.size()}, comm.rank());
+    for (std::string const& name : kernel_names(setting, true)) {
+      setting.options.kernel_name = name;
+      tiled::TileAssignment const assignment({setting.z, setting.options, 2, element_of<T>()}, comm.size());
+      tiled::Problem const problem{assignment.tiling(), true, !assignment.tiles_of(comm.rank()).empty()};
+      Cost cost = tiled::exchange_cost(assignment, comm.rank());
+      cost.workspace_bytes += tiled::kernels().choose(problem).memory(problem).total();
       auto const decoder = std::make_shared<HostDecoder<T>>(2, plain);
       Index const live = buffer_usage().live_bytes;
       Index const sent = comm.sent_bytes();
-      TiledDecode<T> plan(comm, job.z, job.options, decoder);
+      TiledDecode<T> plan(comm, setting.z, setting.options, decoder);
       EXPECT_EQ(buffer_usage().live_bytes - live, cost.workspace_bytes);
+      EXPECT_TRUE(ran(plan.algorithm(), name));
       EXPECT_EQ(plan.video_shape(), want.shape);
-      EXPECT_TRUE(same_video(decoded_part(plan, comm.rank(), z, job.options.output_type),
-                             part_of(want, plan.part(comm.rank())), job.options.output_type));
+      EXPECT_TRUE(same_video(decoded_part(plan, comm.rank(), z, setting.options.output_type),
+                             part_of(want, plan.part(comm.rank())), setting.options.output_type));
       EXPECT_EQ(comm.sent_bytes() - sent, cost.sent_bytes);
       Index decoded = 0;
       for (auto const& [shape, calls] : decoder->calls) {
@@ -93,14 +97,14 @@ TEST(Decoder, GivesTheSameBitsAtAnyRankCountAndInEveryRun) {
   Comm const alone = world().split(world().rank(), 0);
   Random random(20);
   for (int trial = 0; trial < 8; ++trial) {
-    Job const job = random_job(random, Element::float32);
-    auto const decoder = [&] { return std::make_shared<HostDecoder<float>>(2, tilewise<float>(job.options)); };
-    TiledDecode<float> single(alone, job.z, job.options, decoder());
-    TiledDecode<float> plan(world(), job.z, job.options, decoder());
+    Setting const setting = random_setting(random, Element::float32);
+    auto const decoder = [&] { return std::make_shared<HostDecoder<float>>(2, tilewise<float>(setting.options)); };
+    TiledDecode<float> single(alone, setting.z, setting.options, decoder());
+    TiledDecode<float> plan(world(), setting.z, setting.options, decoder());
     for (int run = 0; run < 2; ++run) {
-      Volume const z(job.z, random.normal(volume(job.z)));
-      Volume const want(single.video_shape(), decoded_part(single, 0, z, job.options.output_type));
-      EXPECT_EQ(decoded_part(plan, world().rank(), z, job.options.output_type),
+      Volume const z(setting.z, random.normal(volume(setting.z)));
+      Volume const want(single.video_shape(), decoded_part(single, 0, z, setting.options.output_type));
+      EXPECT_EQ(decoded_part(plan, world().rank(), z, setting.options.output_type),
                 part_of(want, plan.part(world().rank())));
     }
   }
@@ -109,18 +113,19 @@ TEST(Decoder, GivesTheSameBitsAtAnyRankCountAndInEveryRun) {
 TEST(Seamless, KeepsAConstantAndHasTheExactSizeForAnySetting) {
   Random random(21);
   for (int trial = 0; trial < 60; ++trial) {
-    Job job = random_job(random, Element::float32);
-    job.options.blend = TileBlend::seamless;
-    job.options.output_type = Element::float32;
-    job.options.kernel = kernels()[trial / 2 % kernels().size()];
+    Setting setting = random_setting(random, Element::float32);
+    setting.options.blend = TileBlend::seamless;
+    setting.options.output_type = Element::float32;
+    auto const names = kernel_names(setting, trial % 2 == 1);
+    setting.options.kernel_name = names[trial / 2 % names.size()];
     double const constant = static_cast<float>(random.real(-100, 100));
     std::shared_ptr<TileDecoder<float>> decoder;
-    if (trial % 2 == 1) decoder = std::make_shared<HostDecoder<float>>(3, plain_trilinear(job.options));
-    TiledDecode<float> plan(world(), job.z, job.options, decoder);
-    auto const [t, h, w] = upsampling(job.options);
-    EXPECT_EQ(plan.video_shape(), (Shape{job.z[0], 3, job.z[2] * t, job.z[3] * h, job.z[4] * w}));
+    if (trial % 2 == 1) decoder = std::make_shared<HostDecoder<float>>(3, plain_trilinear(setting.options));
+    TiledDecode<float> plan(world(), setting.z, setting.options, decoder);
+    auto const [t, h, w] = upsampling(setting.options);
+    EXPECT_EQ(plan.video_shape(), (Shape{setting.z[0], 3, setting.z[2] * t, setting.z[3] * h, setting.z[4] * w}));
     EXPECT_THAT(plan.warnings(), testing::IsEmpty());
-    Volume const z(job.z, std::vector<double>(volume(job.z), constant));
+    Volume const z(setting.z, std::vector<double>(volume(setting.z), constant));
     EXPECT_EQ(decoded_part(plan, world().rank(), z, Element::float32),
               std::vector<double>(volume(plan.part(world().rank())), constant));
   }
@@ -141,6 +146,18 @@ TEST(Decoder, TheDocumentedExampleGivesWhatItWouldWithoutTiles) {
     want[at] = z[{at[0], at[1] * 4 + at[3] % 2 * 2 + at[4] % 2, at[2], at[3] / 2, at[4] / 2}];
   });
   EXPECT_EQ(decoded_part(plan, world().rank(), z, Element::float32), part_of(want, plan.part(world().rank())));
+}
+
+TEST(Decoder, IsPreparedOnTheConstructorsSpace) {
+  struct Watcher : PixelShuffle {
+    Watcher() : PixelShuffle(1, 1) {}
+    void prepare_on(Space const& space, std::vector<Shape> const& /*tile_shapes*/) override { seen.push_back(&space); }
+    std::vector<Space const*> seen;
+  };
+  Space const space;
+  auto const decoder = std::make_shared<Watcher>();
+  TiledDecode<float> const plan(space, world(), {1, 1, 1, 4, 4}, {{1, 2, 2}}, decoder);
+  EXPECT_THAT(decoder->seen, testing::ElementsAre(&space));
 }
 
 TEST(Decoder, AnErrorOnOneRankReachesAll) {

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <map>
 
-#include "shardops/nn/network.hpp"
 #include "shardops/run/job.hpp"
 #include "tiled/plain.hpp"
 
@@ -167,13 +166,13 @@ class NetworkMaker {
   std::vector<std::function<Volume(Values const&)>> layers_;
 };
 
-std::string step_text(Job const& job) {
-  TiledDecodeOptions const& o = job.options;
+std::string step_text(Setting const& setting) {
+  TiledDecodeOptions const& o = setting.options;
   return fmt::format(
       "[[step]]\nop = \"tiled_decode\"\ndecoder = \"layers\"\nz = {{ random = \"normal\", shape = {} }}\ntile = [{}]\n"
       "spatial_overlap = {}\ntemporal_overlap = {}\nspatial_upsample = {}\ntemporal_upsample = {}\nsr_ratio = {}\n"
       "first_frame_as_image = {}\nblend = \"{}\"\noutput_type = \"{}\"\n",
-      to_string(job.z), fmt::join(o.tile, ", "), o.spatial_overlap, o.temporal_overlap, o.spatial_upsample,
+      to_string(setting.z), fmt::join(o.tile, ", "), o.spatial_overlap, o.temporal_overlap, o.spatial_upsample,
       o.temporal_upsample, o.sr_ratio, o.first_frame_as_image,
       o.blend == TileBlend::seamless ? "seamless" : "reference", name_of(o.output_type));
 }
@@ -193,13 +192,13 @@ run::Shard shard_of(run::Port const& port, std::vector<double> const& values) {
 
 /// Runs the layers through the deck's adapter, and holds the video and the predicted cost against plain loops.
 template <class T>
-void expect_plain_result(Job job, NetworkMaker<T> const& network, Volume const& z) {
-  job.options.output_type = element_of<Real<T>>();
-  Volume const want = plain_video(z, job.options, network);
+void expect_plain_result(Setting setting, NetworkMaker<T> const& network, Volume const& z) {
+  setting.options.output_type = element_of<Real<T>>();
+  Volume const want = plain_video(z, setting.options, network);
   for (Kernel const kernel : kernels()) {
     run::Blueprint const blueprint =
-        drafted(step_text(job) + network.text, {std::string("run.precision=") + name_of(element_of<T>()),
-                                                kernel == Kernel::simd ? "run.kernel=simd" : "run.kernel=team"});
+        drafted(step_text(setting) + network.text, {std::string("run.precision=") + name_of(element_of<T>()),
+                                                    kernel == Kernel::simd ? "run.kernel=simd" : "run.kernel=team"});
     run::Shards inputs;
     run::Shards outputs;
     for (run::Port const& port : blueprint.inputs) {
@@ -232,51 +231,51 @@ TYPED_TEST_SUITE(LayersTest, Operands, );
 TYPED_TEST(LayersTest, RandomNetworksMatchPlainLoops) {
   Random random(40 + sizeof(TypeParam));
   for (int trial = 0; trial < 8; ++trial) {
-    Job job = random_job(random, Element::float32);
+    Setting setting = random_setting(random, Element::float32);
     // Few tiles, as the plain convolution is slow.
-    for (int axis = 0; axis < 3; ++axis) job.z[2 + axis] = lesser(job.z[2 + axis], job.options.tile[axis] + 2);
-    NetworkMaker<TypeParam> network(random, job.z[1]);
+    for (int axis = 0; axis < 3; ++axis)
+      setting.z[2 + axis] = lesser(setting.z[2 + axis], setting.options.tile[axis] + 2);
+    NetworkMaker<TypeParam> network(random, setting.z[1]);
     network.conv(0, 4);
     for (Index left = random.integer(1, 6); left > 0; --left) network.any();
-    network.upsample(upsampling(job.options));
+    network.upsample(upsampling(setting.options));
     for (Index left = random.integer(0, 2); left > 0; --left) network.any();
-    SCOPED_TRACE(step_text(job) + network.text);
-    expect_plain_result(job, network, {job.z, rounded_to<TypeParam>(random.normal(volume(job.z)))});
+    SCOPED_TRACE(step_text(setting) + network.text);
+    expect_plain_result(setting, network, {setting.z, rounded_to<TypeParam>(random.normal(volume(setting.z)))});
   }
 }
 
 TEST(Layers, GroupNormOfALongGroupFarFromZero) {
   Random random(41);
-  Job const job{{1, 2, 3, 37, 41}, {{3, 37, 41}}};
+  Setting const setting{{1, 2, 3, 37, 41}, {{3, 37, 41}}};
   NetworkMaker<float> network(random, 2);
   network.group_norm(0);
-  Volume z(job.z, random.normal(volume(job.z)));
+  Volume z(setting.z, random.normal(volume(setting.z)));
   for (std::size_t i = 0; i < z.values.size(); ++i) z.values[i] = static_cast<float>(z.values[i] + 200 + 1e-3 * i);
-  expect_plain_result(job, network, z);
+  expect_plain_result(setting, network, z);
 }
 
 TEST(Layers, SiluOfExtremeValues) {
   Random random(42);
-  Job const job{{1, 1, 1, 1, 6}, {{1, 1, 6}}};
+  Setting const setting{{1, 1, 1, 1, 6}, {{1, 1, 6}}};
   for (double const large : {90.0, 800.0, 1e30}) {
     NetworkMaker<float> network(random, 1);
     network.silu(0);
-    expect_plain_result(job, network, {job.z, rounded_to<float>({-large, large, 0, -1, std::nan(""), 1e-30})});
+    expect_plain_result(setting, network, {setting.z, rounded_to<float>({-large, large, 0, -1, std::nan(""), 1e-30})});
   }
 }
 
-TEST(Layers, ALongChainNeedsTwoBuffersAndNormalisesInPlace) {
-  run::layers::Network network;
-  for (std::size_t i = 0; i < 30; ++i) {
-    using run::layers::LayerType;
-    run::layers::Layer& layer = network.emplace_back();
-    layer.type = i % 3 == 0 ? LayerType::group_norm : i % 3 == 1 ? LayerType::silu : LayerType::conv3d;
-    layer.input = i;
-    layer.weight_shape = {4, 4, 1, 1, 1};
-  }
-  run::layers::Program const program(network, {1, 4, 2, 3, 5});
-  EXPECT_EQ(program.buffers, (std::vector<Index>{120, 120}));
-  EXPECT_EQ(program.passes.size(), 20U);
+TEST(Layers, KernelNameIsTheBlendsAndNotTheConvolutions) {
+  Setting const setting{{1, 4, 2, 5, 5}, {{2, 4, 4}}};
+  std::string const deck =
+      step_text(setting) + "layer = [{type = 'conv3d', weight = {random = 'normal', shape = [4, 4, 1, 1, 1]}}]";
+  auto const refused = [&](std::string const& name) {
+    return refusal([&] { drafted(deck, {"tiled_decode.kernel_name=" + name}); });
+  };
+  for (std::string const& name : kernel_names(setting, true)) EXPECT_EQ(refused(name), "no error");
+  for (std::string const& name : kernel_names(setting, false)) EXPECT_THAT(refused(name), HasSubstr("does not apply"));
+  EXPECT_THAT(refusal([&] { drafted(deck + "\nkernel_name = 'device_im2col'"); }),
+              testing::AllOf(HasSubstr("layers.toml:15"), HasSubstr("device_im2col")));
 }
 
 TEST(Layers, RefusalsNameTheKeyAndItsLine) {

@@ -168,15 +168,15 @@ Volume plain_video(Volume const& z, TiledDecodeOptions const& options, PlainDeco
   return reference_blend(tiles, sides, options.output_type == Element::bfloat16);
 }
 
-Job random_job(Random& random, Element operand) {
+Setting random_setting(Random& random, Element operand) {
   auto const overlap = [&](Index tile) {
     return random.chance(0.2) ? 0 : random.real(0, std::min(0.8, 1 - 1.0 / tile));
   };
   for (;;) {
-    Job job;
-    job.z = {random.integer(1, 2), random.integer(1, 4), random.integer(1, 7), random.integer(1, 12),
-             random.integer(1, random.chance(0.3) ? 45 : 12)};
-    TiledDecodeOptions& options = job.options;
+    Setting setting;
+    setting.z = {random.integer(1, 2), random.integer(1, 4), random.integer(1, 7), random.integer(1, 12),
+                 random.integer(1, random.chance(0.3) ? 45 : 12)};
+    TiledDecodeOptions& options = setting.options;
     options.tile = {random.integer(1, 4), random.integer(1, 7), random.integer(1, random.chance(0.3) ? 24 : 7)};
     options.first_frame_as_image = random.chance(0.3);
     options.temporal_overlap = overlap(options.tile[0]);
@@ -187,10 +187,14 @@ Job random_job(Random& random, Element operand) {
     options.blend = random.chance() ? TileBlend::reference : TileBlend::seamless;
     options.output_type = random.chance() ? Element::bfloat16 : random.chance() ? Element::float32 : real_of(operand);
     options.replicate = random.chance(0.25);
-    Index samples = job.z[0];
-    for (Side const& side : sides_of(job.z, options)) samples *= side.tiles * side.tile * side.upsample;
-    if (samples < 20000) return job;
+    Index samples = setting.z[0];
+    for (Side const& side : sides_of(setting.z, options)) samples *= side.tiles * side.tile * side.upsample;
+    if (samples < 20000) return setting;
   }
+}
+
+std::vector<std::string> kernel_names(Setting const& setting, bool has_decoder) {
+  return tiled::kernels().names(tiled::Problem{{setting.z, setting.options, 3, Element::float64}, has_decoder, true});
 }
 
 std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "shardops/ops/tiled/kernel.hpp"
 #include "shardops/ops/tiled/tiled_decode.hpp"
 #include "support/testing.hpp"
 
@@ -37,13 +38,16 @@ PlainDecoder plain_trilinear(TiledDecodeOptions const& options);
 /// Before the last rounding to the output type.
 Volume plain_video(Volume const& z, TiledDecodeOptions const& options, PlainDecoder const& decode);
 
-struct Job {
+struct Setting {
   Shape z;
   TiledDecodeOptions options;
 };
 
-/// A small job with any options that a plan for `operand` takes.
-Job random_job(Random& random, Element operand);
+/// A small setting with any options that a plan for `operand` takes.
+Setting random_setting(Random& random, Element operand);
+
+/// The kernels that apply to a setting.
+std::vector<std::string> kernel_names(Setting const& setting, bool has_decoder);
 
 /// The values of these boxes, one after another.
 std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes);

@@ -1,9 +1,8 @@
-#include "shardops/ops/tiled/trilinear.hpp"
-
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "tiled/plain.hpp"
 
@@ -22,19 +21,20 @@ TYPED_TEST(TrilinearTest, MatchesPlainLoopsAndItsPredictedCost) {
   Random random(sizeof(T));
   for (int trial = 0; trial < 25; ++trial) {
     SCOPED_TRACE(trial);
-    Job job = random_job(random, element_of<T>());
-    Volume const z(job.z, rounded_to<T>(random.normal(volume(job.z))));
-    Volume const want = plain_video(z, job.options, plain_trilinear(job.options));
-    for (Kernel const kernel : kernels()) {
-      job.options.kernel = kernel;
+    Setting setting = random_setting(random, element_of<T>());
+    Volume const z(setting.z, rounded_to<T>(random.normal(volume(setting.z))));
+    Volume const want = plain_video(z, setting.options, plain_trilinear(setting.options));
+    for (std::string const& name : kernel_names(setting, false)) {
+      setting.options.kernel_name = name;
       Index const live = buffer_usage().live_bytes;
       Index const sent = world().sent_bytes();
-      TiledDecode<T> plan(world(), job.z, job.options);
-      EXPECT_EQ(buffer_usage().live_bytes - live,
-                tiled::trilinear_cost({job.z, job.options, 3, element_of<T>()}).workspace_bytes);
+      TiledDecode<T> plan(world(), setting.z, setting.options);
+      EXPECT_TRUE(ran(plan.algorithm(), name));
+      tiled::Problem const problem{{setting.z, setting.options, 3, element_of<T>()}, false, true};
+      EXPECT_EQ(buffer_usage().live_bytes - live, tiled::kernels().choose(problem).memory(problem).total());
       EXPECT_EQ(plan.video_shape(), want.shape);
-      EXPECT_TRUE(same_video(decoded_part(plan, world().rank(), z, job.options.output_type),
-                             part_of(want, plan.part(world().rank())), job.options.output_type));
+      EXPECT_TRUE(same_video(decoded_part(plan, world().rank(), z, setting.options.output_type),
+                             part_of(want, plan.part(world().rank())), setting.options.output_type));
       EXPECT_EQ(world().sent_bytes(), sent);
     }
   }
@@ -45,15 +45,16 @@ TEST(Trilinear, GivesTheSameBitsAtAnyRankCount) {
   Comm const half = world().split(world().rank() % 2, -world().rank());
   Random random(4);
   for (int trial = 0; trial < 20; ++trial) {
-    Job job = random_job(random, Element::float32);
-    Volume const z(job.z, random.normal(volume(job.z)));
-    for (Kernel const kernel : kernels()) {
-      job.options.kernel = kernel;
-      TiledDecode<float> single(alone, job.z, job.options);
-      Volume const want(single.video_shape(), decoded_part(single, 0, z, job.options.output_type));
+    Setting setting = random_setting(random, Element::float32);
+    Volume const z(setting.z, random.normal(volume(setting.z)));
+    for (std::string const& name : kernel_names(setting, false)) {
+      setting.options.kernel_name = name;
+      TiledDecode<float> single(alone, setting.z, setting.options);
+      Volume const want(single.video_shape(), decoded_part(single, 0, z, setting.options.output_type));
       for (Comm const& comm : {world(), half}) {
-        TiledDecode<float> plan(comm, job.z, job.options);
-        EXPECT_EQ(decoded_part(plan, comm.rank(), z, job.options.output_type), part_of(want, plan.part(comm.rank())));
+        TiledDecode<float> plan(comm, setting.z, setting.options);
+        EXPECT_EQ(decoded_part(plan, comm.rank(), z, setting.options.output_type),
+                  part_of(want, plan.part(comm.rank())));
       }
     }
   }
@@ -86,9 +87,9 @@ TEST(Trilinear, ANanStaysOneAndStaysNear) {
   std::uint64_t const bits = ~std::uint64_t{0};
   std::memcpy(&z[{0, 0, 0, 1, 21}], &bits, sizeof bits);
   for (TileBlend const blend : {TileBlend::reference, TileBlend::seamless}) {
-    for (Kernel const kernel : kernels()) {
+    for (std::string const& name : kernel_names({z.shape, options}, false)) {
       options.blend = blend;
-      options.kernel = kernel;
+      options.kernel_name = name;
       TiledDecode<float> plan(world(), z.shape, options);
       Volume const video(plan.video_shape(), decoded_part(plan, 0, z, Element::bfloat16));
       for (Index w = 0; w < 80; ++w) EXPECT_EQ(std::isnan(video[{0, 0, 0, 2, w}]), w >= 41 && w <= 44) << w;
@@ -103,6 +104,32 @@ TEST(Trilinear, WorkspaceHardlyGrowsWithTheLatent) {
     return buffer_usage().live_bytes - live;
   };
   EXPECT_LT(workspace(60) - workspace(6), 16 << 10);
+}
+
+TEST(TiledDecode, EveryListedKernelRunsWhereItAppliesAndIsRefusedElsewhere) {
+  Setting setting{{1, 3, 2, 7, 9}, {{2, 4, 4}, 0.25, 0, 2, 2}};
+  setting.options.output_type = Element::float32;
+  Volume const z(setting.z, rounded_to<float>(Random(6).normal(volume(setting.z))));
+  PlainDecoder const plain = plain_trilinear(setting.options);
+  Volume const want = plain_video(z, setting.options, plain);
+  std::set<std::string> not_run;
+  for (std::string const& name : tiled::kernels().names()) {
+    not_run.insert(name);
+    setting.options.kernel_name = name;
+    for (bool const has_decoder : {false, true}) {
+      auto const decoder = has_decoder ? std::make_shared<HostDecoder<float>>(3, plain) : nullptr;
+      std::string const outcome = refusal([&] {
+        TiledDecode<float> plan(Space(), world(), z.shape, setting.options, decoder);
+        EXPECT_TRUE(ran(plan.algorithm(), name));
+        EXPECT_TRUE(same_video(decoded_part(plan, world().rank(), z, Element::float32),
+                               part_of(want, plan.part(world().rank())), Element::float32));
+        not_run.erase(name);
+      });
+      auto const names = kernel_names(setting, has_decoder);
+      EXPECT_THAT(outcome, HasSubstr(std::count(names.begin(), names.end(), name) > 0 ? "no error" : "does not apply"));
+    }
+  }
+  EXPECT_THAT(not_run, testing::IsEmpty());
 }
 
 TEST(TiledDecode, WarnsWhereTheReferenceBlendHasTheWrongSize) {

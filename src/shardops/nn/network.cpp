@@ -4,19 +4,17 @@
 
 #include <algorithm>
 
-#include "shardops/core/error.hpp"
+#include "shardops/exec/require.hpp"
+#include "shardops/nn/kernels.hpp"
+#include "shardops/ops/tiled/plan/tiling.hpp"
 
-namespace shardops::run::layers {
+namespace shardops::nn {
 namespace {
 
-/// For each value, the last layer that reads it, or else the one that makes it.
-std::vector<std::size_t> last_readers(Network const& network) {
-  std::vector<std::size_t> last(network.size() + 1);
-  for (std::size_t i = 0; i < network.size(); ++i) {
-    last[i + 1] = last[network[i].input] = i;
-    if (network[i].type == LayerType::add) last[network[i].other] = i;
-  }
-  return last;
+Shapes shapes_at(Shapes const& values, std::vector<std::size_t> const& numbers) {
+  Shapes shapes(numbers.size());
+  for (std::size_t i = 0; i < numbers.size(); ++i) shapes[i] = values[numbers[i]];
+  return shapes;
 }
 
 /// Takes the idle buffer that is nearest in size, or a new one, and grows it to `size`.
@@ -35,76 +33,149 @@ std::size_t take_buffer(std::vector<Index>& buffers, std::vector<std::size_t>& i
 
 }  // namespace
 
-Shape output_shape(Layer const& layer, std::vector<Shape> const& values) {
-  Shape shape = values[layer.input];
-  try {
-    if (layer.type == LayerType::conv3d) shape = conv3d_output_shape(shape, layer.weight_shape, layer.conv);
-    if (layer.type == LayerType::upsample) {
-      for (int axis = 0; axis < 3; ++axis) shape[2 + axis] = checked_product(shape[2 + axis], layer.factor[axis]);
-    }
-    checked_product(volume(shape), sizeof(double));
-  } catch (InputError const& error) {
-    throw InputError(layer.prefix + error.key(),
-                     fmt::format("{}, in a tile of {}", error.what(), to_string(values.front())));
-  }
-  if (layer.type == LayerType::group_norm && shape[1] % layer.groups != 0) {
-    throw InputError(layer.prefix + "groups", fmt::format("{}groups = {} does not divide the layer's {} channels",
-                                                          layer.prefix, layer.groups, shape[1]));
-  }
-  if (layer.type == LayerType::add && values[layer.other] != shape) {
-    throw InputError(layer.prefix + "other",
-                     fmt::format("{}other has the shape {}, but the layer's input has {}", layer.prefix,
-                                 to_string(values[layer.other]), to_string(shape)));
-  }
-  return shape;
+template <class T>
+Network<T>::Network(Shape const& largest) : largest_{largest} {
+  tiled::require_five_sides("z", largest);
 }
 
-std::vector<Shape> value_shapes(Network const& network, Shape const& tile) {
-  std::vector<Shape> values{tile};
-  for (Layer const& layer : network) values.push_back(output_shape(layer, values));
+template <class T>
+Network<T>& Network<T>::add(std::unique_ptr<Layer<T>> layer, Names const& inputs) {
+  if (!layer) throw InputError("layer", "a layer is null");
+  layer->prefix_ = prefix(nodes_.size());
+  std::vector<std::string> const keys = layer->input_keys();
+  for (auto const& given : inputs) {
+    std::string const path = layer->path(given.first);
+    if (std::count(keys.begin(), keys.end(), given.first) == 0) throw InputError(path, path + " is not an input");
+  }
+  Node node{std::move(layer), {}, largest_.size()};
+  for (std::string const& key : keys) node.inputs.push_back(value_at(inputs, key));
+  largest_.push_back(shape_after(node, largest_));
+  flops_ += node.layer->flops(shapes_at(largest_, node.inputs));
+  nodes_.push_back(std::move(node));
+  return *this;
+}
+
+template <class T>
+Network<T>& Network<T>::name(std::string const& text) {
+  if (names_.emplace(text, nodes_.size()).second) return *this;
+  std::string const path = nodes_.empty() ? "name" : nodes_.back().layer->path("name");
+  throw InputError(path, fmt::format("{} = \"{}\" is taken, by the tile or an earlier layer", path, text));
+}
+
+template <class T>
+std::size_t Network<T>::value_at(Names const& inputs, std::string const& key) const {
+  auto const given = inputs.find(key);
+  if (given == inputs.end()) return nodes_.size();
+  if (auto const found = names_.find(given->second); found != names_.end()) return found->second;
+  std::string known;
+  for (auto const& entry : names_) known += fmt::format("{}\"{}\"", known.empty() ? "" : ", ", entry.first);
+  std::string const path = prefix(nodes_.size()) + key;
+  throw InputError(path, fmt::format("{} = \"{}\" names no earlier layer; there are {}", path, given->second, known));
+}
+
+template <class T>
+Shape Network<T>::shape_after(Node const& node, Shapes const& values) const {
+  try {
+    Shape shape = node.layer->output_shape(shapes_at(values, node.inputs));
+    tiled::require_five_sides("output", shape);
+    checked_product(volume(shape), sizeof(double));
+    return shape;
+  } catch (InputError const& error) {
+    if (std::string(error.key()).rfind(node.layer->prefix_, 0) == 0) throw;
+    throw InputError(node.layer->path(error.key()),
+                     fmt::format("{}, in a tile of {}", error.what(), to_string(values.front())));
+  }
+}
+
+template <class T>
+Shapes Network<T>::value_shapes(Shape const& x) const {
+  tiled::require_five_sides("z", x);
+  Shapes values{x};
+  for (Node const& node : nodes_) values.push_back(shape_after(node, values));
   return values;
 }
 
-double flops(Network const& network, Shape const& tile) {
-  std::vector<Shape> const values = value_shapes(network, tile);
-  double sum = 0;
-  for (std::size_t i = 0; i < network.size(); ++i) {
-    if (network[i].type != LayerType::conv3d) continue;
-    Index const taps = volume(network[i].weight_shape) / network[i].weight_shape[0];
-    sum += 2 * static_cast<double>(taps) * static_cast<double>(volume(values[i + 1]));
+template <class T>
+auto Network<T>::make_plan() const -> Plan {
+  // For each value, the last layer that reads it, or else the one that makes it.
+  std::vector<std::size_t> last(largest_.size());
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    last[i + 1] = i;
+    for (std::size_t const value : nodes_[i].inputs) last[value] = i;
   }
-  return sum;
-}
-
-Program::Program(Network const& network, Shape const& largest_tile) : buffers{volume(largest_tile)} {
-  std::vector<Shape> const values = value_shapes(network, largest_tile);
-  std::vector<std::size_t> const last = last_readers(network);
-  std::vector<std::size_t> home(values.size());
+  Plan plan{{}, std::vector<std::size_t>(largest_.size()), {volume(largest_[0])}, 0, 0};
   std::vector<std::size_t> idle;
-  for (std::size_t i = 0; i < network.size(); ++i) {
-    Layer const& layer = network[i];
-    std::size_t const other = layer.type == LayerType::add ? layer.other : layer.input;
-    bool const then_silu =
-        layer.type == LayerType::group_norm && last[i + 1] == i + 1 && network[i + 1].type == LayerType::silu;
-    Pass pass{i, then_silu, home[layer.input], home[other], 0};
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    Node pass = nodes_[i];
     std::vector<std::size_t> freed;
-    if (last[layer.input] == i) freed.push_back(pass.from);
-    if (last[other] == i && other != layer.input) freed.push_back(pass.other);
-    if (then_silu) ++i;
-
-    if (i + 1 == network.size()) {
-      pass.to = buffers.size();
-    } else if (layer.type == LayerType::conv3d || layer.type == LayerType::upsample || freed.empty()) {
-      pass.to = take_buffer(buffers, idle, volume(values[i + 1]));
-    } else {
-      pass.to = freed.back();
-      freed.pop_back();
+    for (auto value = pass.inputs.begin(); value != pass.inputs.end(); ++value) {
+      if (last[*value] == i && std::count(pass.inputs.begin(), value, *value) == 0) freed.push_back(*value);
     }
-    home[i + 1] = pass.to;
-    if (last[i + 1] == i) freed.push_back(pass.to);
-    idle.insert(idle.end(), freed.begin(), freed.end());
-    passes.push_back(pass);
+    for (; last[i + 1] == i + 1 && nodes_[i + 1].inputs.size() == 1; ++i) {
+      std::unique_ptr<Layer<T>> both = pass.layer->fused_with(*nodes_[i + 1].layer);
+      if (!both) break;
+      pass = {std::move(both), pass.inputs, i + 2};
+    }
+    Index const size = volume(largest_[pass.output]);
+    if (pass.output < nodes_.size()) {
+      bool const in_place = pass.layer->works_in_place() && !freed.empty() && volume(largest_[freed.back()]) == size;
+      plan.buffer_of[pass.output] =
+          in_place ? plan.buffer_of[freed.back()] : take_buffer(plan.buffer_sizes, idle, size);
+      if (in_place) freed.pop_back();
+      if (last[pass.output] == i) freed.push_back(pass.output);
+    }
+    for (std::size_t const value : freed) idle.push_back(plan.buffer_of[value]);
+    LayerMemory const memory = pass.layer->memory(shapes_at(largest_, pass.inputs));
+    plan.bytes += memory.held_bytes;
+    plan.workspace_bytes = greater(plan.workspace_bytes, memory.workspace_bytes);
+    plan.passes.push_back(std::move(pass));
+  }
+  plan.bytes += static_cast<double>(plan.workspace_bytes);
+  for (Index const size : plan.buffer_sizes) plan.bytes += static_cast<double>(size) * sizeof(Real<T>);
+  return plan;
+}
+
+template <class T>
+void Network<T>::prepare(Space const& space) {
+  plan_ = {};
+  Plan plan = make_plan();
+  for (Node const& pass : plan.passes) pass.layer->prepare(space, shapes_at(largest_, pass.inputs));
+  buffers_.clear();
+  for (Index const size : plan.buffer_sizes) buffers_.emplace_back("shardops::layers::values", size);
+  workspace_ = Buffer<char>("shardops::layers::workspace", plan.workspace_bytes);
+  latest_ = largest_;
+  plan_ = std::move(plan);
+  space.fence();
+}
+
+template <class T>
+void Network<T>::run(Space const& space, In<T, 5> x, Output<T> const& y) {
+  if (plan_.buffer_of.size() != largest_.size()) throw InputError("a network is run before it is prepared");
+  if (shape_of(x) != latest_[0]) {
+    Shapes shapes = value_shapes(shape_of(x));
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      if (std::equal(shapes[i].begin(), shapes[i].end(), largest_[i].begin(), std::less_equal<>())) continue;
+      throw InputError("z", fmt::format("a network for inputs of up to {} cannot take one of {}",
+                                        to_string(largest_[0]), to_string(shapes[0])));
+    }
+    latest_ = std::move(shapes);
+  }
+  require_contiguous("z", x);
+  require_shape("the network's output", y, latest_.back());
+  auto const value = [&](std::size_t i) {
+    return i == nodes_.size() ? y : shaped_view<5>(buffers_[plan_.buffer_of[i]].data(), latest_[i]);
+  };
+  kernels_of<T>(Kernel::automatic).widen(space, flat(x), flat(value(0)));
+  Inputs<T> inputs;
+  for (Node const& pass : plan_.passes) {
+    inputs.clear();
+    for (std::size_t const input : pass.inputs) inputs.emplace_back(value(input));
+    pass.layer->run(space, inputs, value(pass.output), Workspace(workspace_));
   }
 }
 
-}  // namespace shardops::run::layers
+template class Network<float>;
+template class Network<double>;
+template class Network<bfloat16>;
+
+}  // namespace shardops::nn

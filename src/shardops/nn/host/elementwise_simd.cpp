@@ -1,5 +1,7 @@
 #include "shardops/nn/host/elementwise_simd.hpp"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardops/nn/host/elementwise_simd.cpp"
 #include <hwy/foreach_target.h>
@@ -100,8 +102,7 @@ LayerKernels<R> kernels() {
 
 }  // namespace
 
-LayerKernels<float> float_layers() { return kernels<float>(); }
-LayerKernels<double> double_layers() { return kernels<double>(); }
+auto layer_tables() { return std::pair(kernels<float>(), kernels<double>()); }
 
 }  // namespace shardops::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -109,18 +110,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardops::simd {
 
-HWY_EXPORT(float_layers);
-HWY_EXPORT(double_layers);
+HWY_EXPORT(layer_tables);
 
-template <>
-LayerKernels<float> layer_kernels() {
-  return HWY_DYNAMIC_DISPATCH(float_layers)();
+template <class R>
+LayerKernels<R> layer_kernels() {
+  return std::get<LayerKernels<R>>(HWY_DYNAMIC_DISPATCH(layer_tables)());
 }
-
-template <>
-LayerKernels<double> layer_kernels() {
-  return HWY_DYNAMIC_DISPATCH(double_layers)();
-}
+template LayerKernels<float> layer_kernels();
+template LayerKernels<double> layer_kernels();
 
 }  // namespace shardops::simd
 #endif

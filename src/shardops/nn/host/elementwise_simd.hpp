@@ -24,9 +24,5 @@ struct LayerKernels {
 
 template <class R>
 LayerKernels<R> layer_kernels();
-template <>
-LayerKernels<float> layer_kernels();
-template <>
-LayerKernels<double> layer_kernels();
 
 }  // namespace shardops::simd

@@ -1,10 +1,9 @@
-#include <algorithm>
+#include "shardops/nn/kernels.hpp"
 
 #include "shardops/exec/host.hpp"
-#include "shardops/nn/kernels.hpp"
 #include "shardops/ops/tiled/host/rows_simd.hpp"
 
-namespace shardops::run::layers {
+namespace shardops::nn {
 namespace {
 
 constexpr Index values_per_task = Index{1} << 15;
@@ -18,64 +17,58 @@ void for_each_run(char const* label, Index count, Index size, FunctionRef<void(R
 }
 
 template <class T>
-void widen(Space const& /*space*/, T const* x, Index count, Real<T>* y) {
-  for_each_run("shardops::layers::widen", count, 1,
-               [&](Range run) { std::copy_n(x + run.begin, run.size(), y + run.begin); });
-}
-
-template <class T>
-void narrow(Space const& /*space*/, Real<T> const* x, Index count, T* y) {
+void host_narrow(Space const& /*space*/, In<Real<T>, 1> x, Out<T, 1> y) {
   auto const store = simd::tiled_row_kernels<Real<T>>().store;
-  for_each_run("shardops::layers::narrow", count, 1,
-               [&](Range run) { store(x + run.begin, run.size(), element_of<T>(), y, run.begin); });
+  for_each_run("shardops::layers::narrow", side(x, 0), 1,
+               [&](Range run) { store(&x(run.begin), run.size(), element_of<T>(), &y(run.begin)); });
 }
 
 template <class T>
-void group_norm(Space const& /*space*/, GroupNorm<T> const& job) {
+void host_group_norm(Space const& /*space*/, NormOperands<T> const& norm) {
   auto const kernels = simd::layer_kernels<Real<T>>();
-  NormSizes const& sizes = job.sizes;
-  Index const chunk = lesser(NormSizes::chunk, sizes.group_size());
-  for_each_run("shardops::layers::moments", sizes.groups * sizes.chunks, chunk, [&](Range run) {
+  Index const groups = side(norm.x, 0);
+  Index const chunks = norm.chunks();
+  auto const values = reshaped(norm.x, groups, norm.group_size());
+  for_each_run("shardops::layers::moments", groups * chunks, norm.values_of(0).size(), [&](Range run) {
     for (Index i = run.begin; i < run.end; ++i) {
-      Range const values = sizes.values_of(i);
-      job.of_chunks()[i] = kernels.moments(job.x + values.begin, values.size());
+      Range const chunk = norm.values_of(i % chunks);
+      norm.moments(i / chunks, i % chunks) = kernels.moments(&values(i / chunks, chunk.begin), chunk.size());
     }
   });
-  for_each_run("shardops::layers::merge_moments", sizes.groups, sizes.chunks, [&](Range run) {
+  for_each_run("shardops::layers::merge_moments", groups, chunks, [&](Range run) {
     for (Index group = run.begin; group < run.end; ++group) {
-      simd::Moments& merged = job.scratch[group] = {};
-      Index const first = group * sizes.chunks;
-      for (Index i = first; i < first + sizes.chunks; ++i) merged.mean += job.mean_term(i);
-      for (Index i = first; i < first + sizes.chunks; ++i) merged.squares += job.squares_term(i, merged.mean);
+      simd::Moments& merged = norm.moments(group, chunks) = {};
+      for (Index chunk = 0; chunk < chunks; ++chunk) merged.mean += norm.mean_term(group, chunk);
+      for (Index chunk = 0; chunk < chunks; ++chunk) merged.squares += norm.squares_term(group, chunk, merged.mean);
     }
   });
-  for_each_run("shardops::layers::normalize", sizes.groups * sizes.group_size(), 1, [&](Range run) {
-    for (Index plane = run.begin / sizes.plane; plane * sizes.plane < run.end; ++plane) {
-      Range const part = intersect(run, {plane * sizes.plane, (plane + 1) * sizes.plane});
-      auto const [mean, scale, shift] = job.affine(plane);
-      kernels.affine(job.x + part.begin, part.size(), mean, scale, shift, job.then_silu, job.y + part.begin);
+  Index const samples = side(norm.x, 2);
+  for_each_run("shardops::layers::normalize", groups * norm.group_size(), 1, [&](Range run) {
+    for (Index plane = run.begin / samples; plane * samples < run.end; ++plane) {
+      Range const part = intersect(run, {plane * samples, (plane + 1) * samples});
+      auto const [mean, scale, shift] = norm.affine(plane / side(norm.x, 1), plane % side(norm.x, 1));
+      kernels.affine(norm.x.data() + part.begin, part.size(), mean, scale, shift, norm.then_silu,
+                     norm.y.data() + part.begin);
     }
   });
 }
 
 template <class R>
-void silu(Space const& /*space*/, R const* x, Index count, R* y) {
+void host_silu(Space const& /*space*/, In<R, 1> x, Out<R, 1> y) {
   auto const affine = simd::layer_kernels<R>().affine;
-  for_each_run("shardops::layers::silu", count, 1,
-               [&](Range run) { affine(x + run.begin, run.size(), 0, 1, 0, true, y + run.begin); });
+  for_each_run("shardops::layers::silu", side(x, 0), 1,
+               [&](Range run) { affine(&x(run.begin), run.size(), 0, 1, 0, true, &y(run.begin)); });
 }
 
 template <class R>
-void upsample(Space const& /*space*/, Upsample<R> const& job) {
+void host_upsample(Space const& /*space*/, In<R, 3> x, std::array<Index, 3> const& factor, Out<R, 3> y) {
   auto const repeat = simd::layer_kernels<R>().repeat;
-  Index const row = job.width * job.along_w;
-  Index const frame = job.height * job.along_h * row;
-  for_each_run("shardops::layers::upsample", job.frames * job.along_t, frame, [&](Range run) {
+  for_each_run("shardops::layers::upsample", side(y, 0), side(y, 1) * side(y, 2), [&](Range run) {
     for (Index t = run.begin; t < run.end; ++t) {
-      R const* const source = job.x + t / job.along_t * job.height * job.width;
-      for (Index h = 0; h < job.height; ++h) {
-        for (Index copy = 0; copy < job.along_h; ++copy) {
-          repeat(source + h * job.width, job.width, job.along_w, job.y + t * frame + (h * job.along_h + copy) * row);
+      Index const frame = t / factor[0];
+      for (Index h = 0; h < side(x, 1); ++h) {
+        for (Index copy = 0; copy < factor[1]; ++copy) {
+          repeat(&x(frame, h, 0), side(x, 2), factor[2], &y(t, h * factor[1] + copy, 0));
         }
       }
     }
@@ -83,21 +76,22 @@ void upsample(Space const& /*space*/, Upsample<R> const& job) {
 }
 
 template <class R>
-void add(Space const& /*space*/, R const* a, R const* b, Index count, R* y) {
-  auto const sum = simd::layer_kernels<R>().add;
-  for_each_run("shardops::layers::add", count, 1,
-               [&](Range run) { sum(a + run.begin, b + run.begin, run.size(), y + run.begin); });
+void host_add(Space const& /*space*/, In<R, 1> a, In<R, 1> b, Out<R, 1> y) {
+  auto const add = simd::layer_kernels<R>().add;
+  for_each_run("shardops::layers::add", side(y, 0), 1,
+               [&](Range run) { add(&a(run.begin), &b(run.begin), run.size(), &y(run.begin)); });
 }
 
 }  // namespace
 
 template <class T>
 Kernels<T> host_kernels() {
-  return {widen<T>, narrow<T>, group_norm<T>, silu<Real<T>>, upsample<Real<T>>, add<Real<T>>};
+  using R = Real<T>;
+  return {device_kernels<T>().widen, host_narrow<T>, host_group_norm<T>, host_silu<R>, host_upsample<R>, host_add<R>};
 }
 
 template Kernels<float> host_kernels();
 template Kernels<double> host_kernels();
 template Kernels<bfloat16> host_kernels();
 
-}  // namespace shardops::run::layers
+}  // namespace shardops::nn

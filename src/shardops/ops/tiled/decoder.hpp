@@ -19,6 +19,8 @@ class TileDecoder {
   /// The place to build plans and allocate. TiledDecode's constructor calls it once, with every distinct shape
   /// [B, C, t, h, w] that this rank will decode, which may be none.
   virtual void prepare(std::vector<Shape> const& /*tile_shapes*/) {}
+  /// Override this one instead if that work reads views or launches kernels, which it does in the order of `space`.
+  virtual void prepare_on(Space const& /*space*/, std::vector<Shape> const& tile_shapes) { prepare(tile_shapes); }
 
   /// Fills `decoded` [B, channels(), t', h', w'], whose sides are the tile's times the upsampling factors, in the
   /// order of `space`. Both views are valid during the call and for the work that it leaves on `space`.

@@ -5,14 +5,14 @@
 #include <optional>
 #include <utility>
 
+#include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/tiled/dist/stitcher.hpp"
-#include "shardops/ops/tiled/trilinear.hpp"
+#include "shardops/ops/tiled/dist/strip_exchange.hpp"
 
 namespace shardops {
 namespace {
 
-void require_same_job(Comm const& comm, tiled::Tiling const& tiling, bool has_decoder) {
+void require_same_problem(Comm const& comm, tiled::Tiling const& tiling, bool has_decoder) {
   TiledDecodeOptions const& options = tiling.options;
   comm.require_same("z", tiling.z);
   comm.require_same("tile", {options.tile.begin(), options.tile.end()});
@@ -25,7 +25,7 @@ void require_same_job(Comm const& comm, tiled::Tiling const& tiling, bool has_de
                                                   {"blend", static_cast<Index>(options.blend)},
                                                   {"output_type", static_cast<Index>(options.output_type)},
                                                   {"replicate", options.replicate},
-                                                  {"precision", static_cast<Index>(tiling.operand_type)},
+                                                  {"precision", static_cast<Index>(tiling.operand)},
                                                   {"decoder", has_decoder ? tiling.video[1] : 0}};
   for (auto const& [key, value] : others) comm.require_same(key, Shape{value});
 }
@@ -45,6 +45,22 @@ void require_video(VideoOut const& video, Element element, std::vector<Box> cons
   if (!video.contiguous) throw InputError("video", "video is not contiguous: give it a view of its own");
 }
 
+/// Where `box` lies in the memory of a rank that holds the boxes `part`.
+tiled::Video box_of(VideoOut const& video, std::vector<Box> const& part, Box const& box) {
+  Index first = 0;
+  auto held = part.begin();
+  for (; intersect(*held, box) != box; ++held) first += volume(*held);
+  auto const inset = [&](int axis) {
+    return span({box[axis].begin - (*held)[axis].begin, box[axis].end - (*held)[axis].begin});
+  };
+  return visit_real(video.element, [&](auto value) {
+    using Value = decltype(value);
+    auto const all = shaped_view<5>(static_cast<Value*>(video.data) + first, extents(*held));
+    return tiled::Video(std::in_place_type<Strided<Value, 5>>,
+                        Kokkos::subview(all, inset(0), inset(1), inset(2), inset(3), inset(4)));
+  });
+}
+
 }  // namespace
 
 template <class T>
@@ -53,27 +69,36 @@ struct TiledDecode<T>::State {
 
   Comm comm;
   tiled::Tiling tiling;
-  /// Just one of the two.
-  std::optional<tiled::Trilinear<T>> trilinear;
-  std::optional<tiled::Stitcher<T>> stitcher;
+  /// With a decoder.
+  std::optional<tiled::StripExchange<T>> exchange;
+  std::unique_ptr<tiled::TiledKernel<T>> kernel;
+  Buffer<char> workspace;
+  std::string algorithm;
 };
 
 template <class T>
-TiledDecode<T>::TiledDecode(Comm const& comm, Shape const& z_shape, TiledDecodeOptions const& options,
-                            std::shared_ptr<TileDecoder<T>> decoder) {
+TiledDecode<T>::TiledDecode(Space const& space, Comm const& comm, Shape const& z_shape,
+                            TiledDecodeOptions const& options, std::shared_ptr<TileDecoder<T>> decoder) {
+  bool const has_decoder = decoder != nullptr;
   comm.agree([&] {
-    TiledDecodeOptions resolved = options;
-    resolved.kernel = resolve(options.kernel);
-    Index const channels = decoder ? decoder->channels() : tiled::trilinear_channels;
-    state_ = std::make_unique<State>(comm, tiled::Tiling(z_shape, resolved, channels, element_of<T>()));
+    Index const channels = has_decoder ? decoder->channels() : tiled::trilinear_channels;
+    state_ = std::make_unique<State>(comm, tiled::Tiling(z_shape, options, channels, element_of<T>()));
   });
-  require_same_job(comm, state_->tiling, decoder != nullptr);
+  State& state = *state_;
+  require_same_problem(comm, state.tiling, has_decoder);
   comm.agree([&] {
-    if (decoder) {
-      state_->stitcher.emplace(comm, state_->tiling, std::move(decoder));
-    } else {
-      state_->trilinear.emplace(state_->tiling);
+    tiled::Problem problem{state.tiling, has_decoder, true};
+    if (has_decoder) {
+      state.exchange.emplace(space, comm, state.tiling, std::move(decoder));
+      problem.has_work = !state.exchange->assignment().tiles_of(comm.rank()).empty();
     }
+    tiled::Entry const& entry = tiled::kernels().choose(problem);
+    state.kernel = entry.make<T>(space, problem);
+    state.algorithm = entry.describe(*state.kernel);
+    state.workspace = Buffer<char>("shardops::tiled::workspace", entry.memory(problem).workspace_bytes);
+    // Vector kernels compute on the padding of their rows, where stray denormals would slow them.
+    zero_bytes(space, state.workspace.data(), state.workspace.size());
+    space.fence();
   });
 }
 
@@ -93,7 +118,7 @@ template <class T>
 std::vector<Box> TiledDecode<T>::part(int rank) const {
   int const ranks = state_->comm.size();
   if (rank < 0 || rank >= ranks) throw InputError(fmt::format("rank = {} is outside 0 to {}", rank, ranks - 1));
-  if (auto const& stitcher = state_->stitcher) return tiled::stitched_part(stitcher->schedule(), rank);
+  if (auto const& exchange = state_->exchange) return exchange->assignment().part(rank);
   return tiled::trilinear_part(state_->tiling, rank, ranks);
 }
 
@@ -106,8 +131,15 @@ void TiledDecode<T>::run(Space const& space, In<T, 5> z, VideoOut const& video) 
     require_shape("z", z, state.tiling.z);
     require_video(video, state.tiling.options.output_type, own);
   });
-  if (state.stitcher) state.stitcher->run(space, z.data(), video.data);
-  if (state.trilinear && !own.empty()) state.trilinear->run(space, z.data(), own[0], video.data);
+  auto const fill = [&](tiled::Sources<T> const& sources, Box const& box) {
+    state.kernel->run(space, sources, box, box_of(video, own, box), Workspace(state.workspace));
+  };
+  if (state.exchange) {
+    state.exchange->run(space, z, fill);
+    state.exchange->replicate(space, video.data);
+  } else if (!own.empty()) {
+    fill({z, {}, {}}, own[0]);
+  }
 }
 
 template <class T>
@@ -117,10 +149,7 @@ std::vector<std::string> TiledDecode<T>::warnings() const {
 
 template <class T>
 std::string TiledDecode<T>::algorithm() const {
-  TiledDecodeOptions const& options = state_->tiling.options;
-  return fmt::format("{} {} blend, {}", state_->stitcher ? "decoded tiles," : "trilinear fused with the",
-                     options.blend == TileBlend::reference ? "reference" : "seamless",
-                     options.kernel == Kernel::simd ? "simd" : "team");
+  return state_->algorithm;
 }
 
 template class TiledDecode<float>;

@@ -35,6 +35,10 @@ class TiledDecode {
   /// Without a decoder, tiles are the first three channels of z, repeated if it has fewer, enlarged trilinearly.
   /// With one, each tile is decoded by one rank, and ranks exchange the strips where their tiles overlap.
   TiledDecode(Comm const& comm, Shape const& z_shape, TiledDecodeOptions const& options,
+              std::shared_ptr<TileDecoder<T>> decoder = nullptr)
+      : TiledDecode(Space(), comm, z_shape, options, std::move(decoder)) {}
+  /// The same, with its setup and the decoder's in the order of `space`, which it waits for.
+  TiledDecode(Space const& space, Comm const& comm, Shape const& z_shape, TiledDecodeOptions const& options,
               std::shared_ptr<TileDecoder<T>> decoder = nullptr);
   TiledDecode(TiledDecode&& other) noexcept;
   TiledDecode& operator=(TiledDecode&& other) noexcept;

@@ -2,18 +2,22 @@
 
 // The [[step.layer]] tables of a deck.
 
-#include <vector>
-
 #include "shardops/nn/network.hpp"
 #include "shardops/run/adapter.hpp"
 
-namespace shardops::run::layers {
+namespace shardops::run {
 
-/// One for each LayerType.
+/// One for each type of layer.
 std::vector<deck::Schema> layer_schemas();
 
-/// Reads the tables, for tiles of this shape, and adds their tensors to `inputs`. Throws InputError.
-Network read_network(std::vector<deck::Keys> const& tables, StepContext& context, Shape const& tile,
-                     std::vector<Port>& inputs);
+/// Makes a network on a step's inputs.
+template <class T>
+using MakeNetwork = std::function<std::shared_ptr<nn::Network<T>>(Shards const& tensors)>;
 
-}  // namespace shardops::run::layers
+/// Reads the layers into `draft`, whose weights have shapes but no memory, and adds their tensors to `inputs`. Throws
+/// InputError.
+template <class T>
+MakeNetwork<T> read_layers(deck::Keys const& step, StepContext& context, nn::Network<T>& draft,
+                           std::vector<Port>& inputs);
+
+}  // namespace shardops::run

@@ -5,10 +5,9 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/tiled/dist/stitcher.hpp"
-#include "shardops/ops/tiled/trilinear.hpp"
+#include "shardops/ops/tiled/kernel.hpp"
+#include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "shardops/run/adapter.hpp"
-#include "shardops/run/adapters/layer_decoder.hpp"
 #include "shardops/run/adapters/layer_keys.hpp"
 
 namespace shardops::run {
@@ -42,7 +41,7 @@ deck::Schema schema() {
        Key("decoder", Type::choice, "trilinear enlarges the first three channels; layers runs the [[step.layer]] list")
            .one_of({"trilinear", "layers"})
            .defaults_to("\"trilinear\""),
-       Key("layer", Type::tables, "the layers of the decoder, in order").of_kinds(layers::layer_schemas()).optional()}};
+       Key("layer", Type::tables, "the layers of the decoder, in order").of_kinds(layer_schemas()).optional()}};
 }
 
 TiledDecodeOptions options_of(Keys const& keys, Kernel kernel) {
@@ -58,6 +57,7 @@ TiledDecodeOptions options_of(Keys const& keys, Kernel kernel) {
   options.blend = keys.choice<TileBlend>("blend");
   options.output_type = output_types[keys.choice<int>("output_type")];
   options.kernel = kernel;
+  options.kernel_name = kernel_name_of(keys);
   return options;
 }
 
@@ -65,43 +65,39 @@ std::string grid_of(tiled::Tiling const& tiling) {
   return fmt::format("{} x {} x {} tiles", tiling.axes[0].tiles(), tiling.axes[1].tiles(), tiling.axes[2].tiles());
 }
 
-/// An empty network stands for the trilinear decoder.
+/// What the two decoders' blueprints share. Without `make_network` the decoder is trilinear.
 template <class T>
-Plan build(Comm const& comm, tiled::Tiling const& tiling, layers::Network const& network, Shards const& inputs,
-           Shard const& video) {
-  std::shared_ptr<TileDecoder<T>> decoder;
-  if (!network.empty())
-    decoder = layers::make_decoder<T>(network, tiling.largest_tile(), inputs, tiling.options.kernel);
-  auto const plan = std::make_shared<TiledDecode<T>>(comm, tiling.z, tiling.options, decoder);
-  In<T, 5> const z = inputs["z"].view<T, 5>();
-  VideoOut const part = visit_real(tiling.options.output_type, [&](auto value) {
-    return VideoOut(view_of(video.data<decltype(value)>(), video.size()));
-  });
-  return {[plan, z, part](Space const& space) { plan->run(space, z, part); }, plan->algorithm(), {}};
-}
-
-/// What the two decoders' blueprints share.
-void finish(Blueprint& blueprint, tiled::Tiling const& tiling, layers::Network const& network, Layout const& layout) {
+void finish(Blueprint& blueprint, tiled::Tiling const& tiling, Layout const& layout,
+            MakeNetwork<T> const& make_network) {
   blueprint.outputs = {{"video", tiling.video, tiling.options.output_type, layout}};
   blueprint.warnings = tiling.warnings();
-  blueprint.build = [tiling, network](Comm const& comm, Shards const& inputs, Shards const& outputs) {
-    return visit_real(tiling.operand_type, [&](auto value) {
-      return build<decltype(value)>(comm, tiling, network, inputs, outputs["video"]);
+  blueprint.build = [tiling, make_network](Comm const& comm, Shards const& inputs, Shards const& outputs) {
+    auto const decoder = make_network ? make_network(inputs) : nullptr;
+    auto const plan = std::make_shared<TiledDecode<T>>(comm, tiling.z, tiling.options, decoder);
+    In<T, 5> const z = inputs["z"].view<T, 5>();
+    Shard const& video = outputs["video"];
+    VideoOut const part = visit_real(tiling.options.output_type, [&](auto value) {
+      return VideoOut(view_of(video.data<decltype(value)>(), video.size()));
     });
+    return Plan{[plan, z, part](Space const& space) { plan->run(space, z, part); }, plan->algorithm(), {}};
   };
 }
 
+double kernel_bytes(tiled::Problem const& problem) { return tiled::kernels().choose(problem).memory(problem).total(); }
+
+template <class T>
 void draft_trilinear(Blueprint& blueprint, tiled::Tiling const& tiling, int ranks) {
   blueprint.decomposition =
       fmt::format("{}; the video split along {}", grid_of(tiling), "BCTHW"[tiled::trilinear_split_axis(tiling, ranks)]);
-  blueprint.cost = [cost = tiled::trilinear_cost(tiling)](int /*rank*/) { return cost; };
-  finish(blueprint, tiling, {}, [tiling, ranks](int rank) { return tiled::trilinear_part(tiling, rank, ranks); });
+  blueprint.cost = [bytes = kernel_bytes({tiling, false, true})](int /*rank*/) { return Cost{bytes}; };
+  finish<T>(blueprint, tiling, [tiling, ranks](int rank) { return tiled::trilinear_part(tiling, rank, ranks); }, {});
 }
 
-void require_enlargement(tiled::Schedule const& schedule, layers::Network const& network) {
-  for (Shape const& tile : schedule.tile_shapes({0, schedule.tiling().tiles()})) {
-    Shape const made = layers::value_shapes(network, tile).back();
-    Shape const needed = schedule.tiling().decoded_shape(tile);
+template <class T>
+void require_enlargement(tiled::TileAssignment const& assignment, nn::Network<T> const& network) {
+  for (Shape const& tile : assignment.tile_shapes({0, assignment.tiling().tiles()})) {
+    Shape const made = network.output_shape(tile);
+    Shape const needed = assignment.tiling().decoded_shape(tile);
     if (made == needed) continue;
     throw InputError("layer", fmt::format("the layers turn a tile of {} into {}, but temporal_upsample, "
                                           "spatial_upsample and sr_ratio ask for {}",
@@ -109,23 +105,24 @@ void require_enlargement(tiled::Schedule const& schedule, layers::Network const&
   }
 }
 
+template <class T>
 void draft_layers(Blueprint& blueprint, tiled::Tiling const& tiles, Keys const& keys, StepContext& context) {
-  Shape const largest = tiles.largest_tile();
-  layers::Network const network = layers::read_network(keys.tables("layer"), context, largest, blueprint.inputs);
-  Index const channels = layers::value_shapes(network, largest).back()[1];
-  tiled::Tiling const tiling(tiles.z, tiles.options, channels, tiles.operand_type);
-  auto const schedule = std::make_shared<tiled::Schedule>(tiling, context.ranks());
-  require_enlargement(*schedule, network);
+  nn::Network<T> network(tiles.largest_tile());
+  MakeNetwork<T> const make_network = read_layers(keys, context, network, blueprint.inputs);
+  tiled::Tiling const tiling(tiles.z, tiles.options, network.channels(), tiles.operand);
+  auto const assignment = std::make_shared<tiled::TileAssignment>(tiling, context.ranks());
+  require_enlargement(*assignment, network);
 
   blueprint.decomposition = grid_of(tiling) + ", dealt out by size";
-  blueprint.flops = layers::flops(network, largest) * static_cast<double>(schedule->load({0, tiling.tiles()})) /
-                    static_cast<double>(schedule->load({0, 1}));
-  blueprint.cost = [schedule, decoder = layers::decoder_bytes(network, largest, tiling.operand_type)](int rank) {
-    Cost cost = tiled::stitch_cost(*schedule, rank);
-    if (!schedule->tiles_of(rank).empty()) cost.workspace_bytes += decoder;
+  blueprint.flops = network.flops() * static_cast<double>(assignment->load({0, tiling.tiles()})) /
+                    static_cast<double>(assignment->load({0, 1}));
+  blueprint.cost = [assignment, busy = network.memory_bytes() + kernel_bytes({tiling, true, true})](int rank) {
+    Cost cost = tiled::exchange_cost(*assignment, rank);
+    if (!assignment->tiles_of(rank).empty()) cost.workspace_bytes += busy;
     return cost;
   };
-  finish(blueprint, tiling, network, [schedule](int rank) { return tiled::stitched_part(*schedule, rank); });
+  finish<T>(
+      blueprint, tiling, [assignment](int rank) { return assignment->part(rank); }, make_network);
 }
 
 Blueprint draft(Keys const& keys, StepContext& context) {
@@ -139,16 +136,16 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   tiled::Tiling const tiling(z, options_of(keys, context.kernel()), tiled::trilinear_channels, context.precision());
   Blueprint blueprint;
   blueprint.inputs = {{"z", z, context.precision(), replicated(z)}};
-  if (has_layers) {
-    draft_layers(blueprint, tiling, keys, context);
-  } else {
-    draft_trilinear(blueprint, tiling, context.ranks());
-  }
+  visit_real(context.precision(), [&](auto value) {
+    using T = decltype(value);
+    has_layers ? draft_layers<T>(blueprint, tiling, keys, context)
+               : draft_trilinear<T>(blueprint, tiling, context.ranks());
+  });
   return blueprint;
 }
 
 }  // namespace
 
-Adapter tiled_adapter() { return {schema(), draft}; }
+Adapter tiled_adapter() { return {schema(), draft, tiled::kernels().names()}; }
 
 }  // namespace shardops::run

@@ -1,47 +1,67 @@
+// Blends strips into a decoded core, in place and row by row, and rounds it into the video.
+
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/tiled/host/rows_simd.hpp"
-#include "shardops/ops/tiled/kernels.hpp"
+#include "shardops/ops/tiled/tables.hpp"
 
 namespace shardops::tiled {
 namespace {
 
-void for_each_row(char const* label, Sides const& sides, FunctionRef<void(Sides::Row const&)> visit) {
-  Index const per_task = greater<Index>(1, (Index{1} << 15) / sides.w);
-  host_for(label, ceil_div(sides.rows(), per_task), [&](Index task, int /*worker*/) {
-    for (Index row = task * per_task; row < lesser(sides.rows(), (task + 1) * per_task); ++row) visit(sides.row(row));
-  });
-}
-
-}  // namespace
-
-template <class R>
-void host_blend(StripBlend<R> const& job) {
-  auto const kernels = simd::tiled_row_kernels<R>();
-  for_each_row("shardops::tiled::blend", job.strip_sides, [&](Sides::Row const& at) {
-    R* const row = job.core + job.core_sides.offset(at);
-    R const* const strip = job.strip + job.strip_sides.offset(at);
-    if (job.blend == TileBlend::reference) {
-      StripWeights<R> const fade = job.fade(at);
-      kernels.cross_fade(row, strip, job.strip_sides.w, fade.other, fade.strip, job.axis == 2, job.rounds);
-    } else {
-      auto const weights = job.row_weights(at);
-      kernels.add_to_mean(row, strip, job.strip_sides.w, weights.scale, weights.base, job.w.strip, job.w.other);
+/// Calls `visit(item, channel, t, h)`.
+template <class View, class Visit>
+void for_each_row(char const* label, View const& view, Visit const& visit) {
+  Index const rows = static_cast<Index>(view.size()) / side(view, 4);
+  Index const per_task = greater<Index>(1, (Index{1} << 15) / side(view, 4));
+  host_for(label, ceil_div(rows, per_task), [&](Index task, int /*worker*/) {
+    for (Index row = task * per_task; row < lesser(rows, (task + 1) * per_task); ++row) {
+      Index const frame = row / side(view, 3);
+      Index const plane = frame / side(view, 2);
+      visit(plane / side(view, 1), plane % side(view, 1), frame % side(view, 2), row % side(view, 3));
     }
   });
 }
 
-template <class R>
-void host_store(CoreStore<R> const& job) {
-  auto const kernels = simd::tiled_row_kernels<R>();
-  for_each_row("shardops::tiled::store", job.core_sides, [&](Sides::Row const& at) {
-    kernels.store(job.core + job.core_sides.offset(at), job.core_sides.w, job.element, job.video,
-                  job.first + job.box_sides.offset(at));
-  });
-}
+template <class T>
+class HostBlend : public TableKernel<T> {
+ public:
+  using R = Real<T>;
+  using TableKernel<T>::TableKernel;
 
-template void host_blend(StripBlend<float> const&);
-template void host_blend(StripBlend<double> const&);
-template void host_store(CoreStore<float> const&);
-template void host_store(CoreStore<double> const&);
+  static bool applies(Problem const& problem) { return problem.has_decoder; }
+
+  std::string method() const override { return this->method_of("simd"); }
+
+  void run(Space const& /*space*/, Sources<T> const& sources, Box const& box, Video const& video,
+           Workspace /*workspace*/) const override {
+    Problem const& problem = this->problem_;
+    auto const rows = simd::tiled_row_kernels<R>();
+    for (Strip<R> const& strip : sources.strips) {
+      StripWeights<R> const weights = this->weights(box, strip.distance);
+      Index const width = side(strip.values, 4);
+      for_each_row("shardops::tiled::blend", strip.values, [&](Index item, Index channel, Index t, Index h) {
+        R* const to = &sources.core(item, channel, t, h, 0);
+        R const* const from = &strip.values(item, channel, t, h, 0);
+        if (problem.options.blend == TileBlend::reference) {
+          auto const& fade = weights.along[weights.axis];
+          Index const sample = Triple{t, h, 0}[weights.axis];
+          rows.cross_fade(to, from, width, &fade.other(sample), &fade.strip(sample), weights.axis == 2,
+                          problem.rounds_each_step());
+        } else {
+          auto const row = weights.row(t, h);
+          rows.add_to_mean(to, from, width, row.scale, row.base, weights.along[2].strip.data(),
+                           weights.along[2].other.data());
+        }
+      });
+    }
+    for_each_row("shardops::tiled::store", sources.core, [&](Index item, Index channel, Index t, Index h) {
+      void* const to = std::visit([&](auto const& view) -> void* { return &view(item, channel, t, h, 0); }, video);
+      rows.store(&sources.core(item, channel, t, h, 0), box[4].size(), problem.options.output_type, to);
+    });
+  }
+};
+
+}  // namespace
+
+Entry host_blend() { return Entry::of<HostBlend>("host_blend", Kernel::simd); }
 
 }  // namespace shardops::tiled

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardops/ops/tiled/host/rows_simd.cpp"
@@ -26,11 +27,11 @@ static_assert(lanes<float> <= row_padding);
 
 /// With a NaN that rounding cannot carry over into a number.
 template <class R>
-HWY_INLINE Vector<R> tamed(Vector<R> value) {
+HWY_INLINE Vector<R> canonical(Vector<R> value) {
   return IfThenElse(Eq(value, value), value, Set(Tag<R>(), std::numeric_limits<R>::quiet_NaN()));
 }
 
-/// Its upper half is the bfloat16 nearest to a tamed value.
+/// Its upper half is the bfloat16 nearest to a canonical value.
 HWY_INLINE Vector<std::uint32_t> rounded_bits(Vector<float> value) {
   Tag<std::uint32_t> const u;
   auto const bits = BitCast(u, value);
@@ -41,7 +42,7 @@ HWY_INLINE Vector<float> rounded(Vector<float> value) {
   return BitCast(Tag<float>(), And(rounded_bits(value), Set(Tag<std::uint32_t>(), 0xffff0000)));
 }
 
-/// cross_faded, for tamed values.
+/// cross_faded, for canonical values.
 template <class R>
 HWY_INLINE Vector<R> faded(Vector<R> own, Vector<R> previous, Vector<R> rise, Vector<R> fall, bool rounds) {
   if (!rounds) return MulAdd(own, rise, Mul(previous, fall));
@@ -52,7 +53,7 @@ HWY_INLINE Vector<R> faded(Vector<R> own, Vector<R> previous, Vector<R> rise, Ve
     int count = 0;
     for (auto const term : {own, previous, rise, fall}) Store(term, Tag<R>(), terms[count++]);
     for (Index i = 0; i < lanes<R>; ++i)
-      terms[0][i] = cross_faded(terms[0][i], terms[1][i], terms[2][i], terms[3][i], true);
+      terms[0][i] = tiled::cross_faded(terms[0][i], terms[1][i], terms[2][i], terms[3][i], true);
     return Load(Tag<R>(), terms[0]);
   }
 }
@@ -100,7 +101,7 @@ void cross_fade(R* row, R const* strip, Index count, R const* rise, R const* fal
   auto const weights = [=](R const* table, Index i)
                            HWY_ATTR { return by_column ? LoadU(d, table + i) : Set(d, *table); };
   update(row, count, [=](Index i, Vector<R> own) HWY_ATTR {
-    return faded<R>(tamed<R>(own), tamed<R>(LoadU(d, strip + i)), weights(rise, i), weights(fall, i), rounds);
+    return faded<R>(canonical<R>(own), canonical<R>(LoadU(d, strip + i)), weights(rise, i), weights(fall, i), rounds);
   });
 }
 
@@ -115,7 +116,7 @@ void add_to_mean(R* row, R const* strip, Index count, R scale, R base, R const* 
 }
 
 /// One vector of the video, as 32-bit words.
-template <class Video, bool Tame>
+template <class Video, bool AnyNan>
 HWY_INLINE Vector<std::uint32_t> packed(float const* values) {
   if constexpr (std::is_same_v<Video, float>) {
     return BitCast(Tag<std::uint32_t>(), LoadU(Tag<float>(), values));
@@ -123,7 +124,7 @@ HWY_INLINE Vector<std::uint32_t> packed(float const* values) {
     Tag<hwy::UnsignedFromSize<sizeof(Video)>> const half;
     auto const halves = [=](float const* from) HWY_ATTR {
       auto const value = LoadU(Tag<float>(), from);
-      return BitCast(half, rounded_bits(Tame ? tamed<float>(value) : value));
+      return BitCast(half, rounded_bits(AnyNan ? canonical<float>(value) : value));
     };
     return BitCast(Tag<std::uint32_t>(), ConcatOdd(half, halves(values + lanes<float>), halves(values)));
   }
@@ -135,7 +136,7 @@ HWY_INLINE void store_singly(R const* values, Index count, Video* video) {
 }
 
 /// Stores all but the values after the video's last whole aligned vector, and says how many that were.
-template <bool Tame, class R, class Video>
+template <bool AnyNan, class R, class Video>
 HWY_INLINE Index store_most(R const* values, Index count, Video* video, bool past_cache) {
   if constexpr (std::is_same_v<R, float> && sizeof(Video) <= sizeof(float) && lanes < float >> 1) {
     constexpr auto step = static_cast<Index>(lanes<float> * sizeof(float) / sizeof(Video));
@@ -143,7 +144,7 @@ HWY_INLINE Index store_most(R const* values, Index count, Video* video, bool pas
     Index i = lesser(count, (step - skew) % step);
     store_singly(values, i, video);
     for (; i + step <= count; i += step) {
-      auto const words = packed<Video, Tame>(values + i);
+      auto const words = packed<Video, AnyNan>(values + i);
       auto* const to = reinterpret_cast<std::uint32_t*>(video + i);
       past_cache ? Stream(words, Tag<std::uint32_t>(), to) : Store(words, Tag<std::uint32_t>(), to);
     }
@@ -155,9 +156,9 @@ HWY_INLINE Index store_most(R const* values, Index count, Video* video, bool pas
 }
 
 template <class R>
-void store(R const* values, Index count, Element element, void* to, Index first) {
+void store(R const* values, Index count, Element element, void* to) {
   visit_real(element, [=](auto type) HWY_ATTR {
-    auto* const video = static_cast<decltype(type)*>(to) + first;
+    auto* const video = static_cast<decltype(type)*>(to);
     Index const done = store_most<true>(values, count, video, false);
     store_singly(values + done, count - done, video + done);
   });
@@ -184,8 +185,8 @@ enum Source { own_tile, before_in_t, before_in_h, before_in_w, sources };
 template <class R>
 class Lines {
  public:
-  explicit Lines(TrilinearRows<R> const& job)
-      : job_(job), tables_(*job.tables), first_(job.scratch + padded_row(tables_.latent_width)) {
+  explicit Lines(TrilinearRows<R> const& task)
+      : task_(task), tables_(*task.tables), first_(task.scratch + padded_row(tables_.latent_width)) {
     for (Index& row : held_) row = -1;
   }
 
@@ -208,12 +209,12 @@ class Lines {
 
   void fill(Source source, Index row, R* line) const {
     Taps<R> const& along_t = source == before_in_t ? tables_.t.previous : tables_.t.own;
-    job_.plane_type == Element::bfloat16 ? read<bfloat16>(along_t, row) : read<R>(along_t, row);
-    for (ColumnRun const* run = job_.runs; run != job_.runs + job_.run_count; ++run) {
+    task_.plane_type == Element::bfloat16 ? read<bfloat16>(along_t, row) : read<R>(along_t, row);
+    for (ColumnRun const* run = task_.runs; run != task_.runs + task_.run_count; ++run) {
       if (source == before_in_w) {
-        enlarge(job_.scratch, tables_.w.previous, run->begin, run->fade_end, line);
+        enlarge(task_.scratch, tables_.w.previous, run->begin, run->fade_end, line);
       } else {
-        enlarge(job_.scratch, tables_.w.own, run->begin, run->end, line);
+        enlarge(task_.scratch, tables_.w.own, run->begin, run->end, line);
       }
     }
   }
@@ -221,16 +222,16 @@ class Lines {
   template <class T>
   HWY_INLINE void read(Taps<R> const& along_t, Index row) const {
     Index const width = tables_.latent_width;
-    T const* const rows = static_cast<T const*>(job_.plane) + row * width;
-    T const* const low = rows + along_t.low[job_.frame] * tables_.latent_height * width;
-    T const* const high = rows + along_t.high[job_.frame] * tables_.latent_height * width;
-    R const share = along_t.share[job_.frame];
-    R* HWY_RESTRICT const latent = job_.scratch;
-    for (Index i = 0; i < width; ++i) latent[i] = mix<R>(low[i], high[i], share);
-    for (Index i = 0; i < width; i += lanes<R>) Store(tamed<R>(Load(Tag<R>(), latent + i)), Tag<R>(), latent + i);
+    T const* const rows = static_cast<T const*>(task_.plane) + row * width;
+    T const* const low = rows + along_t.low[task_.frame] * tables_.latent_height * width;
+    T const* const high = rows + along_t.high[task_.frame] * tables_.latent_height * width;
+    R const share = along_t.share[task_.frame];
+    R* HWY_RESTRICT const latent = task_.scratch;
+    for (Index i = 0; i < width; ++i) latent[i] = tiled::mix<R>(low[i], high[i], share);
+    for (Index i = 0; i < width; i += lanes<R>) Store(canonical<R>(Load(Tag<R>(), latent + i)), Tag<R>(), latent + i);
   }
 
-  TrilinearRows<R> const& job_;
+  TrilinearRows<R> const& task_;
   TrilinearTables<R> const& tables_;
   R* first_;
   Index held_[2 * sources];
@@ -238,9 +239,9 @@ class Lines {
 
 /// One row of the video, not yet rounded. It overwrites up to a vector past its end.
 template <class R>
-HWY_NOINLINE void blend_row(TrilinearRows<R> const& job, Lines<R>& lines, Index h, R* HWY_RESTRICT row) {
+HWY_NOINLINE void blend_row(TrilinearRows<R> const& task, Lines<R>& lines, Index h, R* HWY_RESTRICT row) {
   Tag<R> const d;
-  TrilinearTables<R> const& tables = *job.tables;
+  TrilinearTables<R> const& tables = *task.tables;
   Index const width = tables.width;
   bool const rounds = tables.rounds;
   Between<R> const own = lines.between(own_tile, h);
@@ -254,16 +255,16 @@ HWY_NOINLINE void blend_row(TrilinearRows<R> const& job, Lines<R>& lines, Index 
     for (Index i = 0; i < width; i += lanes<R>)
       StoreU(faded<R>(LoadU(d, row + i), before[i], rise, fall, rounds), d, row + i);
   };
-  fade_all(before_in_t, tables.t, job.frame);
+  fade_all(before_in_t, tables.t, task.frame);
   fade_all(before_in_h, tables.h, h);
 
-  if (job.run_count < 2 || job.runs[1].fade_end == job.runs[1].begin) return;
+  if (task.run_count < 2 || task.runs[1].fade_end == task.runs[1].begin) return;
   Between<R> const before = lines.between(before_in_w, h);
   R const* const rises = tables.w.rise;
   R const* const falls = tables.w.fall;
   // Whole vectors, each of which may serve several runs.
   Index i = 0;
-  for (ColumnRun const* run = job.runs + 1; run != job.runs + job.run_count; ++run) {
+  for (ColumnRun const* run = task.runs + 1; run != task.runs + task.run_count; ++run) {
     Index const end = run->fade_end;
     for (i = greater(i, run->begin / lanes<R> * lanes<R>); i < end; i += lanes<R>) {
       auto const value = LoadU(d, row + i);
@@ -276,24 +277,24 @@ HWY_NOINLINE void blend_row(TrilinearRows<R> const& job, Lines<R>& lines, Index 
 
 /// The few values that do not fill a vector of the video wait for the next row.
 template <class R, class Video>
-void write_rows(TrilinearRows<R> const& job, Video* video) {
-  Lines<R> lines(job);
+void write_rows(TrilinearRows<R> const& task, Video* video) {
+  Lines<R> lines(task);
   R* const values = lines.end();
   Index waiting = 0;
-  for (Index h = job.rows.begin; h < job.rows.end; ++h) {
-    blend_row(job, lines, h, values + waiting);
-    Index const done = store_most<false>(values, waiting + job.tables->width, video, job.past_cache);
+  for (Index h = task.rows.begin; h < task.rows.end; ++h) {
+    blend_row(task, lines, h, values + waiting);
+    Index const done = store_most<false>(values, waiting + task.tables->width, video, task.past_cache);
     video += done;
-    waiting += job.tables->width - done;
+    waiting += task.tables->width - done;
     std::memmove(values, values + done, waiting * sizeof(R));
   }
   store_singly(values, waiting, video);
-  if (job.past_cache) hwy::FlushStream();
+  if (task.past_cache) hwy::FlushStream();
 }
 
 template <class R>
-void trilinear(TrilinearRows<R> const& job) {
-  visit_real(job.video_type, [&](auto type) { write_rows(job, static_cast<decltype(type)*>(job.video)); });
+void trilinear(TrilinearRows<R> const& task) {
+  visit_real(task.video_type, [&](auto type) { write_rows(task, static_cast<decltype(type)*>(task.video)); });
 }
 
 template <class R>
@@ -303,8 +304,7 @@ TiledRowKernels<R> row_kernels() {
 
 }  // namespace
 
-TiledRowKernels<float> tiled_float_rows() { return row_kernels<float>(); }
-TiledRowKernels<double> tiled_double_rows() { return row_kernels<double>(); }
+auto tiled_rows() { return std::pair(row_kernels<float>(), row_kernels<double>()); }
 
 }  // namespace shardops::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -312,18 +312,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardops::simd {
 
-HWY_EXPORT(tiled_float_rows);
-HWY_EXPORT(tiled_double_rows);
+HWY_EXPORT(tiled_rows);
 
-template <>
-TiledRowKernels<float> tiled_row_kernels() {
-  return HWY_DYNAMIC_DISPATCH(tiled_float_rows)();
+template <class R>
+TiledRowKernels<R> tiled_row_kernels() {
+  return std::get<TiledRowKernels<R>>(HWY_DYNAMIC_DISPATCH(tiled_rows)());
 }
-
-template <>
-TiledRowKernels<double> tiled_row_kernels() {
-  return HWY_DYNAMIC_DISPATCH(tiled_double_rows)();
-}
+template TiledRowKernels<float> tiled_row_kernels();
+template TiledRowKernels<double> tiled_row_kernels();
 
 }  // namespace shardops::simd
 #endif

@@ -1,11 +1,42 @@
 #pragma once
 
-#include "shardops/ops/tiled/sample_tables.hpp"
+#include <cstdint>
+
+#include "shardops/ops/tiled/arithmetic.hpp"
 
 namespace shardops::simd {
 
-/// Rows and tables, but not z and the video, must have this many spare elements after their end.
-constexpr Index row_padding = 16;
+using tiled::row_padding;
+
+/// For each sample along an axis of the video, the two latents that it lies between, and the share of the second.
+template <class R>
+struct Taps {
+  std::int32_t const* low = nullptr;
+  std::int32_t const* high = nullptr;
+  R const* share = nullptr;
+};
+
+/// One axis of a trilinear video. The seamless blend needs only `own`.
+template <class R>
+struct TrilinearAxis {
+  /// Whether the sample is faded in from the tile before.
+  bool fades(Index sample) const { return fall != nullptr && fall[sample] > 0; }
+
+  Taps<R> own;
+  Taps<R> previous;
+  R const* rise = nullptr;
+  R const* fall = nullptr;
+};
+
+/// All that a sample of a trilinear video depends on, but for z's values.
+template <class R>
+struct TrilinearTables {
+  TrilinearAxis<R> t, h, w;
+  Index latent_height = 0;
+  Index latent_width = 0;
+  Index width = 0;
+  bool rounds = false;
+};
 
 /// Columns whose taps rise by at most one from each to the next. Those before `fade_end` are faded in.
 struct ColumnRun {
@@ -45,20 +76,16 @@ constexpr Index trilinear_scratch(Index latent_width, Index width) {
 /// The row kernels of tiled decoding, for float or double.
 template <class R>
 struct TiledRowKernels {
-  void (*trilinear)(TrilinearRows<R> const& job);
+  void (*trilinear)(TrilinearRows<R> const& task);
   /// cross_faded, in place. The weights have one value for each column if `by_column`, and else one for all.
   void (*cross_fade)(R* row, R const* strip, Index count, R const* rise, R const* fall, bool by_column, bool rounds);
   /// running_mean, in place, with the weights `scale * weight[i]` and the totals `base + scale * total[i]`.
   void (*add_to_mean)(R* row, R const* strip, Index count, R scale, R base, R const* weight, R const* total);
-  /// Rounds into `to`, from its element `first` on.
-  void (*store)(R const* values, Index count, Element element, void* to, Index first);
+  /// Rounds to the type `element`.
+  void (*store)(R const* values, Index count, Element element, void* to);
 };
 
 template <class R>
 TiledRowKernels<R> tiled_row_kernels();
-template <>
-TiledRowKernels<float> tiled_row_kernels();
-template <>
-TiledRowKernels<double> tiled_row_kernels();
 
 }  // namespace shardops::simd

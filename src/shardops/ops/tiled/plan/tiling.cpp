@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "shardops/core/error.hpp"
@@ -64,14 +65,15 @@ Axis checked_axis(int axis, Index latents, TiledDecodeOptions const& options) {
 
 }  // namespace
 
-Tiling::Tiling(Shape const& z_shape, TiledDecodeOptions const& chosen, Index channels, Element operand)
-    : options(chosen), operand_type(operand), z(z_shape) {
-  bool filled = z.size() == 5;
-  for (Index const side : z) filled = filled && side > 0;
-  if (!filled) {
-    throw InputError(
-        "z", fmt::format("z has the shape {}, but needs five sides [B, C, T, H, W], each at least 1", to_string(z)));
-  }
+void require_five_sides(char const* key, Shape const& shape) {
+  if (shape.size() == 5 && *std::min_element(shape.begin(), shape.end()) > 0) return;
+  throw InputError(key, fmt::format("{} has the shape {}, but needs five sides [B, C, T, H, W], each at least 1", key,
+                                    to_string(shape)));
+}
+
+Tiling::Tiling(Shape const& z_shape, TiledDecodeOptions const& chosen, Index channels, Element z_type)
+    : options(chosen), operand(z_type), z(z_shape) {
+  require_five_sides("z", z);
   if (channels < 1) throw InputError("decoder", fmt::format("the decoder has {} channels, not 1 or more", channels));
   check_options(options, operand);
   video = {z[0], channels};
@@ -113,6 +115,25 @@ std::vector<std::string> Tiling::warnings() const {
       fmt::format("blend = \"reference\" rounds stride and crop separately, and gives these settings a video of "
                   "{}, not {}; blend = \"seamless\" gives the exact size",
                   to_string(video), to_string(exact))};
+}
+
+int trilinear_split_axis(Tiling const& tiling, int ranks) {
+  auto const largest_part = [&](int axis) {
+    return volume(tiling.video) / tiling.video[axis] * ceil_div(tiling.video[axis], ranks);
+  };
+  int best = 2;
+  for (int const axis : {0, 3}) best = largest_part(axis) < largest_part(best) ? axis : best;
+  return best;
+}
+
+std::vector<Box> trilinear_part(Tiling const& tiling, int rank, int ranks) {
+  // Computing a sample again is quicker than receiving it.
+  if (tiling.options.replicate) return {whole(tiling.video)};
+  int const axis = trilinear_split_axis(tiling, ranks);
+  Box box = whole(tiling.video);
+  box[axis] = even_part(tiling.video[axis], ranks, rank);
+  if (box[axis].empty()) return {};
+  return {box};
 }
 
 }  // namespace shardops::tiled

@@ -14,10 +14,13 @@ using Triple = std::array<Index, 3>;
 
 constexpr Index trilinear_channels = 3;
 
-/// A job whose options have been checked, and the tiles that they give.
+/// Throws InputError unless the shape is [B, C, T, H, W].
+void require_five_sides(char const* key, Shape const& shape);
+
+/// Options that have been checked, and the tiles that they give.
 struct Tiling {
-  /// `channels` are the video's, and `operand` is z's type. Throws InputError.
-  Tiling(Shape const& z_shape, TiledDecodeOptions const& chosen, Index channels, Element operand);
+  /// `channels` are the video's, and `z_type` is that of the operands. Throws InputError.
+  Tiling(Shape const& z_shape, TiledDecodeOptions const& chosen, Index channels, Element z_type);
 
   /// Batch items times the video's channels.
   Index planes() const { return video[0] * video[1]; }
@@ -40,10 +43,16 @@ struct Tiling {
   std::vector<std::string> warnings() const;
 
   TiledDecodeOptions options;
-  Element operand_type;
+  Element operand;
   Shape z;
   Shape video;
   std::array<Axis, 3> axes;
 };
+
+/// Without a decoder: the axis of the video, of B, T and H, whose even split leaves the largest part smallest. Rows
+/// stay whole, so that each is computed alike at any rank count.
+int trilinear_split_axis(Tiling const& tiling, int ranks);
+/// The box of the video that a rank then gets, or none.
+std::vector<Box> trilinear_part(Tiling const& tiling, int rank, int ranks);
 
 }  // namespace shardops::tiled

@@ -22,10 +22,10 @@ struct Direction {
 /// Who decodes which tile. Tiles are numbered with the axis that has most of them slowest, so that few strips wait
 /// at a time, and each rank takes a run of numbers, so that few strips travel. No other such split gives the
 /// busiest rank fewer samples to decode.
-class Schedule {
+class TileAssignment {
  public:
   /// Throws InputError for an overlap so deep that thousands of tiles meet.
-  Schedule(Tiling const& tiling, int ranks);
+  TileAssignment(Tiling const& tiling, int ranks);
 
   Tiling const& tiling() const { return tiling_; }
   int ranks() const { return static_cast<int>(cuts_.size()) - 1; }
@@ -48,15 +48,19 @@ class Schedule {
 
   /// The cores of these tiles, as at most five boxes of the video.
   std::vector<Box> cores(Range numbers) const;
+  /// The boxes of the video that a rank gets.
+  std::vector<Box> part(int rank) const {
+    return tiling_.options.replicate ? std::vector<Box>{whole(tiling_.video)} : cores(tiles_of(rank));
+  }
   /// The distinct shapes [B, C, t, h, w] of these tiles.
   std::vector<Shape> tile_shapes(Range numbers) const;
 
  private:
-  using Block = std::array<Range, 3>;
+  using TileRanges = std::array<Range, 3>;
 
   void find_directions();
-  void deal(int ranks);
-  std::vector<Block> blocks(Range numbers) const;
+  void balance(int ranks);
+  std::vector<TileRanges> as_ranges(Range numbers) const;
   Index window_bound(Direction const& direction) const;
   /// The sum over earlier tiles of a product of one length for each axis, from the running sums `before(axis, tile)`
   /// of those lengths, and their totals.

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "shardops/ops/tiled/plan/shelves.hpp"
+#include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {
 namespace {
 
-using tiled::Schedule;
+using tiled::TileAssignment;
 using tiled::Tiling;
 
 Tiling tiling_of(Shape const& z, TiledDecodeOptions const& options) { return {z, options, 3, Element::float32}; }
@@ -30,27 +30,27 @@ Index least_greatest_load(std::vector<Index> const& loads, int ranks) {
   return best.back();
 }
 
-TEST(Schedule, BalancesTilesBySizeAndItsPartsCoverTheVideoOnce) {
+TEST(TileAssignment, BalancesTilesBySizeAndItsPartsCoverTheVideoOnce) {
   Random random(30);
   for (int trial = 0; trial < 60; ++trial) {
-    Job const job = random_job(random, Element::float32);
-    Tiling const tiling = tiling_of(job.z, job.options);
+    Setting const setting = random_setting(random, Element::float32);
+    Tiling const tiling = tiling_of(setting.z, setting.options);
     int const ranks = static_cast<int>(random.integer(1, 12));
-    Schedule const schedule(tiling, ranks);
+    TileAssignment const assignment(tiling, ranks);
     std::vector<Index> loads;
     std::vector<Box> boxes;
     Index greatest = 0;
     for (int rank = 0; rank < ranks; ++rank) {
-      Range const own = schedule.tiles_of(rank);
+      Range const own = assignment.tiles_of(rank);
       EXPECT_EQ(own.empty(), rank >= tiling.tiles());
       Index load = 0;
       for (Index number = own.begin; number < own.end; ++number) {
-        EXPECT_EQ(schedule.owner(number), rank);
-        load += loads.emplace_back(volume(tiling.latents_of(schedule.place(number))));
+        EXPECT_EQ(assignment.owner(number), rank);
+        load += loads.emplace_back(volume(tiling.latents_of(assignment.place(number))));
       }
       greatest = std::max(greatest, load);
-      EXPECT_LE(schedule.cores(own).size(), 5U);
-      for (Box const& box : schedule.cores(own)) {
+      EXPECT_LE(assignment.cores(own).size(), 5U);
+      for (Box const& box : assignment.cores(own)) {
         EXPECT_EQ(intersect(box, whole(tiling.video)), box);
         for (Box const& other : boxes) EXPECT_EQ(volume(intersect(box, other)), 0);
         boxes.push_back(box);
@@ -62,74 +62,74 @@ TEST(Schedule, BalancesTilesBySizeAndItsPartsCoverTheVideoOnce) {
 }
 
 /// Plays a rank's run, and says whether two strips that are needed at once ever share memory.
-testing::AssertionResult strips_stay_apart(Schedule const& schedule, int rank) {
-  tiled::Shelves const shelves(schedule, rank);
-  Range const own = schedule.tiles_of(rank);
+testing::AssertionResult strips_stay_apart(TileAssignment const& assignment, int rank) {
+  tiled::StripLayout const layout(assignment, rank);
+  Range const own = assignment.tiles_of(rank);
   std::multimap<Index, Range> held;
   auto const hold = [&](std::size_t direction, Index number) {
-    Index const size = schedule.strip_elements({number, number + 1}, schedule.directions()[direction]);
+    Index const size = assignment.strip_elements({number, number + 1}, assignment.directions()[direction]);
     if (size == 0) return true;
-    Range const place{shelves.offset(direction, number), shelves.offset(direction, number) + size};
+    Range const place{layout.offset(direction, number), layout.offset(direction, number) + size};
     bool const free = std::all_of(held.begin(), held.end(),
                                   [&](auto const& other) { return intersect(place, other.second).empty(); });
     held.emplace(number, place);
-    return free && place.end <= shelves.size();
+    return free && place.end <= layout.size();
   };
   for (Index number = own.begin; number < own.end; ++number) {
-    for (std::size_t i = 0; i < schedule.directions().size(); ++i) {
-      Index const lag = schedule.directions()[i].lag;
+    for (std::size_t i = 0; i < assignment.directions().size(); ++i) {
+      Index const lag = assignment.directions()[i].lag;
       bool const received = number - lag >= own.begin || hold(i, number);
-      bool const made = number + lag >= schedule.tiling().tiles() || hold(i, number + lag);
+      bool const made = number + lag >= assignment.tiling().tiles() || hold(i, number + lag);
       if (!received || !made) return testing::AssertionFailure() << "at tile " << number << ", direction " << i;
     }
-    if (!shelves.waiting().contains(number)) held.erase(number);
+    if (!layout.waiting().contains(number)) held.erase(number);
   }
   return testing::AssertionSuccess();
 }
 
-TEST(Schedule, StripsThatAreNeededAtOnceNeverShareMemory) {
+TEST(TileAssignment, StripsThatAreNeededAtOnceNeverShareMemory) {
   Random random(31);
   for (int trial = 0; trial < 200; ++trial) {
-    Job const job = random_job(random, Element::float32);
-    Schedule const schedule(tiling_of(job.z, job.options), static_cast<int>(random.integer(1, 4)));
-    for (int rank = 0; rank < schedule.ranks(); ++rank) EXPECT_TRUE(strips_stay_apart(schedule, rank)) << trial;
+    Setting const setting = random_setting(random, Element::float32);
+    TileAssignment const assignment(tiling_of(setting.z, setting.options), static_cast<int>(random.integer(1, 4)));
+    for (int rank = 0; rank < assignment.ranks(); ++rank) EXPECT_TRUE(strips_stay_apart(assignment, rank)) << trial;
   }
 }
 
-TEST(Schedule, OnlyTheOverlapTravels) {
+TEST(TileAssignment, OnlyTheOverlapTravels) {
   TiledDecodeOptions options{{2, 8, 8}, 0.25, 0, 8, 4};
   options.blend = TileBlend::seamless;
-  Schedule const schedule(tiling_of({1, 16, 2, 20, 26}, options), 2);
-  EXPECT_EQ(schedule.tiles_of(0).size(), 6);
+  TileAssignment const assignment(tiling_of({1, 16, 2, 20, 26}, options), 2);
+  EXPECT_EQ(assignment.tiles_of(0).size(), 6);
   // The 16 columns that three tiles of 64 rows share with their neighbours.
-  EXPECT_EQ(tiled::stitch_cost(schedule, 0).sent_bytes, 3 * 8 * (3 * 64) * 16 * sizeof(float));
-  EXPECT_EQ(tiled::stitch_cost(schedule, 1).sent_bytes, 0);
+  EXPECT_EQ(tiled::exchange_cost(assignment, 0).sent_bytes, 3 * 8 * (3 * 64) * 16 * sizeof(float));
+  EXPECT_EQ(tiled::exchange_cost(assignment, 1).sent_bytes, 0);
 }
 
-TEST(Schedule, ARankKeepsNoMoreStripsOfALongerLatent) {
+TEST(TileAssignment, ARankKeepsNoMoreStripsOfALongerLatent) {
   for (TileBlend const blend : {TileBlend::reference, TileBlend::seamless}) {
     TiledDecodeOptions options{{4, 32, 32}, 0.25, 0.25, 8, 4};
     options.blend = blend;
     Index const tile = 3 * 16 * 256 * 256;
     for (Index const frames : {60, 600, 60000}) {
-      Schedule const schedule(tiling_of({1, 16, frames, 90, 90}, options), 4);
+      TileAssignment const assignment(tiling_of({1, 16, frames, 90, 90}, options), 4);
       // The grid's cross-section has 4 x 4 tiles.
-      EXPECT_LT(tiled::Shelves(schedule, 0).size(), 8 * tile);
-      EXPECT_LT(tiled::Shelves(schedule, 2).size(), 26 * tile);
+      EXPECT_LT(tiled::StripLayout(assignment, 0).size(), 8 * tile);
+      EXPECT_LT(tiled::StripLayout(assignment, 2).size(), 26 * tile);
     }
   }
 }
 
-TEST(Schedule, NeedsNoListOfTiles) {
-  Schedule const schedule(tiling_of({1, 4, 100000, 100000, 100000}, {{2, 2, 2}, 0.5, 0.5, 1, 1}), 4096);
-  Index const average = schedule.load({0, schedule.tiling().tiles()}) / 4096;
-  for (int rank = 0; rank < 4096; ++rank) EXPECT_LE(schedule.load(schedule.tiles_of(rank)), average + 8);
+TEST(TileAssignment, NeedsNoListOfTiles) {
+  TileAssignment const assignment(tiling_of({1, 4, 100000, 100000, 100000}, {{2, 2, 2}, 0.5, 0.5, 1, 1}), 4096);
+  Index const average = assignment.load({0, assignment.tiling().tiles()}) / 4096;
+  for (int rank = 0; rank < 4096; ++rank) EXPECT_LE(assignment.load(assignment.tiles_of(rank)), average + 8);
 }
 
-TEST(Schedule, RefusesThousandsOfTilesAtOneSample) {
+TEST(TileAssignment, RefusesThousandsOfTilesAtOneSample) {
   TiledDecodeOptions options{{1, 100, 100}, 0.99, 0, 1, 1};
   EXPECT_THAT(refusal([&] {
-                Schedule(tiling_of({1, 1, 1, 300, 300}, options), 2);
+                TileAssignment(tiling_of({1, 1, 1, 300, 300}, options), 2);
               }),
               testing::HasSubstr("spatial_overlap = 0.99 makes 10000 tiles meet"));
 }

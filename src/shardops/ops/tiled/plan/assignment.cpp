@@ -1,4 +1,4 @@
-#include "shardops/ops/tiled/plan/schedule.hpp"
+#include "shardops/ops/tiled/plan/assignment.hpp"
 
 #include <fmt/core.h>
 
@@ -42,17 +42,17 @@ void require_few_kinds(Tiling const& tiling) {
                                     volume(kinds), most_kinds));
 }
 
-void for_each_place(std::array<Range, 3> const& block, FunctionRef<void(Triple const&)> visit) {
-  for (Index t = block[0].begin; t < block[0].end; ++t) {
-    for (Index h = block[1].begin; h < block[1].end; ++h) {
-      for (Index w = block[2].begin; w < block[2].end; ++w) visit({t, h, w});
+void for_each_place(std::array<Range, 3> const& ranges, FunctionRef<void(Triple const&)> visit) {
+  for (Index t = ranges[0].begin; t < ranges[0].end; ++t) {
+    for (Index h = ranges[1].begin; h < ranges[1].end; ++h) {
+      for (Index w = ranges[2].begin; w < ranges[2].end; ++w) visit({t, h, w});
     }
   }
 }
 
 }  // namespace
 
-Schedule::Schedule(Tiling const& tiling, int ranks) : tiling_(tiling) {
+TileAssignment::TileAssignment(Tiling const& tiling, int ranks) : tiling_(tiling) {
   require_few_kinds(tiling);
   auto const& axes = tiling.axes;
   for (int axis = 0; axis < 3; ++axis) decoded_lengths_[axis] = axes[axis].decoded_before(axes[axis].tiles());
@@ -64,10 +64,10 @@ Schedule::Schedule(Tiling const& tiling, int ranks) : tiling_(tiling) {
   steps_[order_[1]] = axes[order_[2]].tiles();
   steps_[order_[0]] = steps_[order_[1]] * axes[order_[1]].tiles();
   find_directions();
-  deal(ranks);
+  balance(ranks);
 }
 
-void Schedule::find_directions() {
+void TileAssignment::find_directions() {
   auto const& axes = tiling_.axes;
   auto const add = [&](Triple const& distance) {
     Direction direction{distance, 0, tiling_.planes(), 0, {}};
@@ -90,7 +90,7 @@ void Schedule::find_directions() {
 
 /// Along the slowest axis that a direction crosses by d tiles, such a window meets each place on the faster axes at
 /// most d + 1 times. Only the last tile of an axis can have a longer strip than the first that has one.
-Index Schedule::window_bound(Direction const& direction) const {
+Index TileAssignment::window_bound(Direction const& direction) const {
   Index bound = tiling_.planes();
   bool crossed = false;
   for (int const axis : order_) {
@@ -103,7 +103,7 @@ Index Schedule::window_bound(Direction const& direction) const {
   return bound / (direction.lag + 1) < direction.largest ? bound : (direction.lag + 1) * direction.largest;
 }
 
-void Schedule::deal(int ranks) {
+void TileAssignment::balance(int ranks) {
   Index const tiles = tiling_.tiles();
   Index const total = load_before(tiles);
   Index const largest = load_before(1);
@@ -137,11 +137,11 @@ void Schedule::deal(int ranks) {
   }
 }
 
-int Schedule::owner(Index number) const {
+int TileAssignment::owner(Index number) const {
   return static_cast<int>(std::upper_bound(cuts_.begin(), cuts_.end(), number) - cuts_.begin()) - 1;
 }
 
-Triple Schedule::place(Index number) const {
+Triple TileAssignment::place(Index number) const {
   Triple result{};
   for (int const axis : order_) {
     result[axis] = number / steps_[axis];
@@ -151,7 +151,7 @@ Triple Schedule::place(Index number) const {
 }
 
 template <class Before>
-Index Schedule::sum_before(Index number, Triple const& totals, Before const& before) const {
+Index TileAssignment::sum_before(Index number, Triple const& totals, Before const& before) const {
   Triple const at = place(number);
   Index sum = 0;
   Index all_faster = 1;
@@ -164,30 +164,30 @@ Index Schedule::sum_before(Index number, Triple const& totals, Before const& bef
   return sum;
 }
 
-Index Schedule::load_before(Index number) const {
+Index TileAssignment::load_before(Index number) const {
   return sum_before(number, decoded_lengths_,
                     [&](int axis, Index tile) { return tiling_.axes[axis].decoded_before(tile); });
 }
 
-Index Schedule::load(Range numbers) const { return load_before(numbers.end) - load_before(numbers.begin); }
+Index TileAssignment::load(Range numbers) const { return load_before(numbers.end) - load_before(numbers.begin); }
 
-Index Schedule::strips_before(Index number, Direction const& direction) const {
+Index TileAssignment::strips_before(Index number, Direction const& direction) const {
   return tiling_.planes() * sum_before(number, direction.lengths, [&](int axis, Index tile) {
            return tiling_.axes[axis].strips_before(tile, direction.distance[axis]);
          });
 }
 
-Index Schedule::strip_elements(Range numbers, Direction const& direction) const {
+Index TileAssignment::strip_elements(Range numbers, Direction const& direction) const {
   return numbers.empty() ? 0 : strips_before(numbers.end, direction) - strips_before(numbers.begin, direction);
 }
 
-Range Schedule::receivers(int rank, Direction const& direction) const {
+Range TileAssignment::receivers(int rank, Direction const& direction) const {
   Range const own = tiles_of(rank);
   return intersect({own.begin + direction.lag, own.end + direction.lag}, Range{own.end, tiling_.tiles()});
 }
 
-std::vector<Schedule::Block> Schedule::blocks(Range numbers) const {
-  std::vector<Block> result;
+std::vector<TileAssignment::TileRanges> TileAssignment::as_ranges(Range numbers) const {
+  std::vector<TileRanges> result;
   for (Index number = numbers.begin; number < numbers.end;) {
     // The slowest axis along which whole steps fit from here.
     int level = 0;
@@ -195,30 +195,30 @@ std::vector<Schedule::Block> Schedule::blocks(Range numbers) const {
     Triple const at = place(number);
     int const along = order_[level];
     Index const count = lesser((numbers.end - number) / steps_[along], tiling_.axes[along].tiles() - at[along]);
-    Block& block = result.emplace_back();
+    TileRanges& ranges = result.emplace_back();
     for (int other = 0; other < 3; ++other) {
       int const axis = order_[other];
-      block[axis] = {at[axis], at[axis] + (other < level ? 1 : other == level ? count : tiling_.axes[axis].tiles())};
+      ranges[axis] = {at[axis], at[axis] + (other < level ? 1 : other == level ? count : tiling_.axes[axis].tiles())};
     }
     number += count * steps_[along];
   }
   return result;
 }
 
-std::vector<Box> Schedule::cores(Range numbers) const {
+std::vector<Box> TileAssignment::cores(Range numbers) const {
   std::vector<Box> boxes;
-  for (Block const& block : blocks(numbers)) {
-    Box& box = boxes.emplace_back(tiling_.core({block[0].begin, block[1].begin, block[2].begin}));
-    for (int axis = 0; axis < 3; ++axis) box[2 + axis].end = tiling_.axes[axis].core(block[axis].end - 1).end;
+  for (TileRanges const& ranges : as_ranges(numbers)) {
+    Box& box = boxes.emplace_back(tiling_.core({ranges[0].begin, ranges[1].begin, ranges[2].begin}));
+    for (int axis = 0; axis < 3; ++axis) box[2 + axis].end = tiling_.axes[axis].core(ranges[axis].end - 1).end;
   }
   return boxes;
 }
 
-std::vector<Shape> Schedule::tile_shapes(Range numbers) const {
+std::vector<Shape> TileAssignment::tile_shapes(Range numbers) const {
   std::set<Shape> shapes;
-  for (Block block : blocks(numbers)) {
-    for (int axis = 0; axis < 3; ++axis) block[axis] = distinct_lengths(tiling_.axes[axis], block[axis]);
-    for_each_place(block, [&](Triple const& tile) { shapes.insert(extents(tiling_.latents_of(tile))); });
+  for (TileRanges ranges : as_ranges(numbers)) {
+    for (int axis = 0; axis < 3; ++axis) ranges[axis] = distinct_lengths(tiling_.axes[axis], ranges[axis]);
+    for_each_place(ranges, [&](Triple const& tile) { shapes.insert(extents(tiling_.latents_of(tile))); });
   }
   return {shapes.rbegin(), shapes.rend()};
 }

@@ -1,9 +1,10 @@
-#include "shardops/ops/tiled/plan/tables.hpp"
+// What a plan works out for each sample along an axis of the video.
 
 #include <cmath>
 
 #include "shardops/core/function_ref.hpp"
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/ops/tiled/plan/axis.hpp"
 
 namespace shardops::tiled {
 namespace {

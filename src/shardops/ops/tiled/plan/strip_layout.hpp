@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "shardops/core/cost.hpp"
-#include "shardops/ops/tiled/plan/schedule.hpp"
+#include "shardops/ops/tiled/plan/assignment.hpp"
 
 namespace shardops::tiled {
 
@@ -11,10 +11,10 @@ namespace shardops::tiled {
 ///
 /// A rank's first tiles may need strips of other ranks, which come when all have decoded; they wait, each with room of
 /// its own. The rest share a ring for each direction. Neither grows with the slowest axis of the tile grid.
-class Shelves {
+class StripLayout {
  public:
-  /// It must not outlive the schedule.
-  Shelves(Schedule const& schedule, int rank);
+  /// It must not outlive the assignment.
+  StripLayout(TileAssignment const& assignment, int rank);
 
   /// The tiles that are blended after the exchange.
   Range waiting() const { return waiting_; }
@@ -23,8 +23,11 @@ class Shelves {
   /// Of the strip that the tile with this number gets from `directions()[direction]`.
   Index offset(std::size_t direction, Index number) const;
 
+  /// The rank's other buffers: a tile, what it decodes to, and two cores on their way to replicate the video.
+  Index tile_size = 0, decoded_size = 0, packed_bytes = 0;
+
  private:
-  struct Shelf {
+  struct Section {
     /// Where it starts, and the elements of the waiting tiles' strips and of the ring.
     Index first, waiting, ring;
   };
@@ -34,26 +37,13 @@ class Shelves {
     return greater(waiting_.end, waiting_.begin + direction.lag);
   }
 
-  Schedule const* schedule_;
+  TileAssignment const* assignment_;
   Range waiting_;
-  std::vector<Shelf> shelves_;
+  std::vector<Section> sections_;
   Index size_ = 0;
 };
 
-/// The elements of a rank's buffers, other than its shelves.
-struct StitchSizes {
-  StitchSizes(Schedule const& schedule, int rank);
-
-  Index tile = 0;
-  Index decoded = 0;
-  /// Of the tables of weights, by axis: one row, padded, and how many rows.
-  Triple table_row{};
-  Triple table_rows{};
-  /// Two cores on their way between ranks that replicate the video.
-  Index relay_bytes = 0;
-};
-
-/// What blending decoded tiles costs a rank, without the decoder's own memory.
-Cost stitch_cost(Schedule const& schedule, int rank);
+/// What blending decoded tiles costs a rank, without the memory of the decoder and of the kernel.
+Cost exchange_cost(TileAssignment const& assignment, int rank);
 
 }  // namespace shardops::tiled

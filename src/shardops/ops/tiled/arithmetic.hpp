@@ -1,0 +1,33 @@
+#pragma once
+
+// The arithmetic of blending, which host and device kernels share.
+
+#include "shardops/core/element.hpp"
+
+namespace shardops::tiled {
+
+/// The spare values after each strip and each row of a table, so that kernels may read whole vectors.
+constexpr Index row_padding = 16;
+
+/// Exact where a and b are equal.
+template <class R>
+SHARDOPS_HOST_DEVICE R mix(R a, R b, R share) {
+  return a + (b - a) * share;
+}
+
+/// One step of the reference blend. With `rounds` it has PyTorch's bfloat16 arithmetic, but leaves the sum for the
+/// next step, or the store, to round.
+template <class R>
+SHARDOPS_HOST_DEVICE R cross_faded(R own, R previous, R rise, R fall, bool rounds) {
+  if (!rounds) return own * rise + previous * fall;
+  return float{bfloat16(bfloat16(own) * static_cast<float>(rise))} +
+         float{bfloat16(bfloat16(previous) * static_cast<float>(fall))};
+}
+
+/// A mean of values that weigh `total` with this one, which weighs `weight`. It keeps a constant exactly.
+template <class R>
+SHARDOPS_HOST_DEVICE R running_mean(R mean, R value, R weight, R total) {
+  return weight > 0 ? mix(mean, value, weight / total) : mean;
+}
+
+}  // namespace shardops::tiled
