@@ -103,6 +103,7 @@ Convolution random_convolution(Random& random) {
   Convolution problem;
   Conv3dOptions& options = problem.options;
   bool const plain_kernel = random.chance();
+  bool const pointwise = !plain_kernel && random.chance(0.25);
   options.groups = random.chance(0.6) ? 1 : random.integer(2, 4);
   options.causal = random.chance(0.3);
   options.padding_mode = random.chance() ? Conv3dPadding::zeros : Conv3dPadding::replicate;
@@ -115,10 +116,10 @@ Convolution random_convolution(Random& random) {
   problem.weight_shape = {options.groups * channels(), channels()};
   problem.x_shape = {random.chance(0.7) ? 1 : random.integer(2, 3), options.groups * problem.weight_shape[1]};
   for (int axis = 0; axis < 3; ++axis) {
-    Index const kernel = plain_kernel ? 3 : random.integer(1, 4);
-    options.stride[axis] = plain_kernel || random.chance() ? 1 : random.integer(2, 4);
+    Index const kernel = plain_kernel ? 3 : pointwise ? 1 : random.integer(1, 4);
+    options.stride[axis] = plain_kernel || pointwise || random.chance() ? 1 : random.integer(2, 4);
     options.dilation[axis] = plain_kernel || random.chance() ? 1 : random.integer(2, 5);
-    options.padding[axis] = random.integer(0, random.chance(0.9) ? 1 : 5);
+    options.padding[axis] = pointwise ? 0 : random.integer(0, random.chance(0.9) ? 1 : 5);
     Index const span = options.dilation[axis] * (kernel - 1) + 1;
     Index const least = options.causal && axis == 0 ? 1 : std::max<Index>(1, span - 2 * options.padding[axis]);
     problem.weight_shape.push_back(kernel);

@@ -29,7 +29,7 @@ struct Convolution {
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options = {});
 
-/// Small, and with every option drawn. Half suit Winograd.
+/// Small, and with every option drawn. Half suit Winograd, and some are pointwise.
 Convolution random_convolution(Random& random);
 
 /// With its operands as type T holds them.

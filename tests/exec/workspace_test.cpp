@@ -59,6 +59,16 @@ TEST(Workspace, AnAbsurdSizeDoesNotOverflow) {
             Index{1} << 61);
 }
 
+#ifdef KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK
+// The address sanitizer alone would not see it: the memory is the workspace's own.
+TEST(Workspace, AnOverrunIntoTheNextViewIsCaught) {
+  if (!runs_on_host()) GTEST_SKIP();
+  Buffer<char> const memory("test", 256);
+  auto const first = Workspace(memory).take<float>(2, 8);
+  EXPECT_DEATH([&]() noexcept { first(2, 0) = 1; }(), "");
+}
+#endif
+
 TEST(Close, TellsNanFromInfinityAndOneInfinityFromTheOther) {
   EXPECT_TRUE(close({NAN, HUGE_VAL, -HUGE_VAL, 1}, {NAN, HUGE_VAL, -HUGE_VAL, 1}, 0));
   EXPECT_FALSE(close({NAN}, {HUGE_VAL}, 1));

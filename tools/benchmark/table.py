@@ -15,7 +15,7 @@ COLUMNS = [
     "fastest peer",
     "its time",
     "speed-up",
-    "share of the machine",
+    "for scale",
     "peak memory a rank",
     "1 rank, 1 core",
     "2 ranks, 2 cores",
@@ -36,9 +36,9 @@ def cells(row: Row) -> list[str]:
     if TWO_RANKS in row.timings:
         one, two = row.timings[ONE_CORE].seconds, row.timings[TWO_RANKS].seconds
         scaling = [duration(one), f"{duration(two)} ({one / two:.2f}x)"]
-    share = f"{row.yardstick_seconds / row.seconds:.2f} of {row.yardstick}" if row.yardstick_seconds else "-"
+    scale = f"a {row.yardstick} takes {duration(row.yardstick_seconds)}" if row.yardstick_seconds else "-"
     memory = f"{row.timings[row.best_layout].peak_bytes / 1e6:.0f} MB"
-    return [row.name, duration(row.seconds), str(row.best_layout), *peer, share, memory, *scaling]
+    return [row.name, duration(row.seconds), str(row.best_layout), *peer, scale, memory, *scaling]
 
 
 def line(items: list[str]) -> str:
@@ -62,8 +62,8 @@ def footer(bench: Bench, rows: list[Row]) -> str:
         libraries += [f"{package} {found.version}" for found in metadata.distributions(name=package)][:1]
     lines = [
         f"On {hardware(bench)}; {', '.join(libraries)}. Times are the best of up to {bench.repeat} after a warm-up.",
-        "A share is the time of a plain GEMM of the case's nominal flops, or of a copy that moves as many bytes as its"
-        " inputs and outputs hold, over the case's time. An algorithm that multiplies less can pass 1.",
+        "For scale is the time of a plain GEMM with as many multiplications as the case's formula, or of a copy of as"
+        " many bytes as its inputs and outputs hold.",
     ]
     if bench.gemm_rate:
         lines.append(f"The plain float32 GEMM ran at {bench.gemm_rate / 1e9:.0f} GFLOP/s.")

@@ -42,13 +42,9 @@ struct Runs {
     char const* from;
   };
 
-  KOKKOS_FUNCTION Place place(Index run) const {
+  Place place(Index run) const {
     Place result{to, from};
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-#pragma unroll
-#endif
-    for (int axis = 0; axis < most_axes; ++axis) {
-      if (axis >= axes) break;
+    for (int axis = 0; axis < axes; ++axis) {
       result.to += run % side[axis] * to_stride[axis];
       result.from += run % side[axis] * from_stride[axis];
       run /= side[axis];
@@ -57,14 +53,32 @@ struct Runs {
   }
 };
 
+/// A launch takes the four innermost axes of the runs.
 template <class Word>
 void copy_words(Space const& space, Runs const& runs) {
-  Index const words = runs.length / Index{sizeof(Word)};
+  auto const layout = [&](Index const* strides) {
+    Kokkos::LayoutStride result(1, 0, 1, 0, 1, 0, 1, 0, runs.length / sizeof(Word), 1);
+    for (int axis = 0; axis < lesser(runs.axes, 4); ++axis) {
+      result.dimension[3 - axis] = runs.side[axis];
+      result.stride[3 - axis] = strides[axis] / sizeof(Word);
+    }
+    return result;
+  };
+  for (Index first = 0; first < runs.count;) {
+    Strided<Word, 5> const to(reinterpret_cast<Word*>(runs.place(first).to), layout(runs.to_stride));
+    Strided<Word const, 5> const from(reinterpret_cast<Word const*>(runs.place(first).from), layout(runs.from_stride));
+    for_each(
+        space, "shardops::copy_box", grid_of(to), KOKKOS_LAMBDA(Index i, Index j, Index k, Index l, Index word) {
+          to(i, j, k, l, word) = from(i, j, k, l, word);
+        });
+    first += grid_of(to).size() / side(to, 4);
+  }
+}
+
+template <class Word>
+void zero_words(Space const& space, Out<Word, 1> words) {
   for_each(
-      space, "shardops::copy_box", runs.count * words, KOKKOS_LAMBDA(Index i) {
-        Runs::Place const place = runs.place(i / words);
-        reinterpret_cast<Word*>(place.to)[i % words] = reinterpret_cast<Word const*>(place.from)[i % words];
-      });
+      space, "shardops::zero", grid_of(words), KOKKOS_LAMBDA(Index i) { words(i) = 0; });
 }
 
 void copy_runs_on_host(Runs const& runs) {
@@ -90,11 +104,9 @@ void zero_bytes(Space const& space, void* to, Index bytes) {
   if (memory_is_host) {
     for_each_piece("shardops::zero", bytes, [&](Index first, Index count) { std::memset(data + first, 0, count); });
   } else if (bytes % 4 == 0 && reinterpret_cast<std::uintptr_t>(to) % 4 == 0) {
-    for_each(
-        space, "shardops::zero", bytes / 4, KOKKOS_LAMBDA(Index i) { reinterpret_cast<std::uint32_t*>(data)[i] = 0; });
+    zero_words<std::uint32_t>(space, view_of(static_cast<std::uint32_t*>(to), bytes / 4));
   } else {
-    for_each(
-        space, "shardops::zero", bytes, KOKKOS_LAMBDA(Index i) { data[i] = 0; });
+    zero_words<char>(space, view_of(data, bytes));
   }
 }
 
