@@ -70,12 +70,12 @@ TEST_F(DiscoGeometry, ZernikeAndBesselFunctionsAreOrthonormal) {
 }
 
 /// The points within the radius of output row t, by a search of the whole sphere.
-Index count_points(Problem const& problem, Discs const& discs, Index t) {
+Index count_points(Geometry const& geometry, Discs const& discs, Index t) {
   double const a = discs.theta_out()[t];
   Index count = 0;
   for (double const b : discs.theta_in()) {
-    for (Index w = 0; w < problem.fine_width(); ++w) {
-      double const lambda = 2 * pi * static_cast<double>(w) / static_cast<double>(problem.fine_width());
+    for (Index w = 0; w < geometry.fine_width(); ++w) {
+      double const lambda = 2 * pi * static_cast<double>(w) / static_cast<double>(geometry.fine_width());
       double const cosine = std::cos(a) * std::cos(b) + std::sin(a) * std::sin(b) * std::cos(lambda);
       count += std::acos(clamped(cosine, -1.0, 1.0)) <= discs.radius() ? 1 : 0;
     }
@@ -86,49 +86,49 @@ Index count_points(Problem const& problem, Discs const& discs, Index t) {
 TEST_F(DiscoGeometry, PsiHasEveryPointOfItsDiscsAndStaysWithinItsReach) {
   for (int seed = 0; seed < 60; ++seed) {
     test::Random random(seed);
-    Problem problem = test::random_problem(random);
-    problem.height *= 3;
-    problem.out_height *= 3;
-    problem.filters = 1;
+    Geometry geometry = test::random_geometry(random);
+    geometry.height *= 3;
+    geometry.out_height *= 3;
+    geometry.filters = 1;
     DiscoFilter filter = test::random_filter(random);
     filter.basis = DiscoBasis::zernike;
     filter.kernel_shape = {1};
-    Discs const discs(problem, filter);
-    Range const band = random.parts(problem.out_height, 3)[seed % 3];
-    PsiBuilder const builder(problem, filter, discs, band);
+    Discs const discs(geometry, filter);
+    Range const band = random.parts(geometry.out_height, 3)[seed % 3];
+    PsiBuilder const builder(geometry, filter, discs, band);
     Reach const reach = discs.reach(band);
     for (Index t = band.begin; t < band.end; ++t) {
       std::vector<Tap> const taps = builder.taps(t, {1});
-      EXPECT_EQ(static_cast<Index>(taps.size()), count_points(problem, discs, t)) << seed;
+      EXPECT_EQ(static_cast<Index>(taps.size()), count_points(geometry, discs, t)) << seed;
       EXPECT_TRUE(std::all_of(taps.begin(), taps.end(), [&](Tap const& tap) {
-        return std::abs(problem.in_offset(tap.w)) <= reach.of(tap.h);
+        return std::abs(geometry.in_offset(tap.w)) <= reach.of(tap.h);
       })) << seed;
     }
   }
 }
 
 TEST_F(DiscoGeometry, AQuarterDegreeLayerSendsLittleAndShrinksWithRanks) {
-  Problem const problem{1, 256, 256, 1, 9, 721, 1440, 721, 1440, false};
+  Geometry const geometry{1, 256, 256, 1, 9, 721, 1440, 721, 1440, false};
   DiscoFilter filter = filter_of(DiscoBasis::harmonic, {3, 3});
   filter.theta_cutoff = 0.02772;
-  Outline const outline(problem, filter);
+  Sparsity const sparsity(geometry, filter);
   double const x_bytes = 4.0 * 256 * 721 * 1440;
   DiscoConvOptions options;
   for (Kernel const kernel : test::kernels()) {
     options.kernel = kernel;
-    Prediction const bands(outline, 4, 1, Element::float32, options);
+    Prediction const bands(sparsity, 4, 1, Element::float32, options);
     for (int polar = 0; polar < 4; ++polar) EXPECT_LT(bands.cost(polar, 0).sent_bytes, 0.05 * x_bytes);
     double previous = 3 * x_bytes + 256e6;
     for (int const side : {1, 2, 8, 32}) {
       double const shard = x_bytes / (side * side);
-      double const workspace = Prediction(outline, side, side, Element::float32, options).cost(0, 0).workspace_bytes;
+      double const workspace = Prediction(sparsity, side, side, Element::float32, options).cost(0, 0).workspace_bytes;
       EXPECT_LT(workspace, shard + 256e6);
       EXPECT_LT(workspace + 2 * shard, previous);
       previous = workspace + 2 * shard;
     }
   }
-  EXPECT_EQ(choose_polar_ranks(outline, 2), 2);
-  EXPECT_LE(choose_polar_ranks(outline, 4096), 721);
+  EXPECT_EQ(choose_polar_ranks(sparsity, 2), 2);
+  EXPECT_LE(choose_polar_ranks(sparsity, 4096), 721);
 }
 
 }  // namespace

@@ -2,19 +2,20 @@
 
 #include <cmath>
 
+#include "shardops/ops/disco/kernel.hpp"
 #include "shardops/ops/disco/plan/built_psi.hpp"
 
 namespace shardops::test {
 namespace {
 
-using disco::Problem;
+using disco::Geometry;
 
-PsiEntry entry_of(Problem const& p, Index k, Index t, Index h, Index w, double value) {
+PsiEntry entry_of(Geometry const& p, Index k, Index t, Index h, Index w, double value) {
   Index const width = p.fine_width();
   return {k, p.transpose ? h : t, (p.transpose ? t : h) * width + disco::floor_mod(w, width), value};
 }
 
-void add_patch(Random& random, Problem const& p, Index t, Index h, std::vector<PsiEntry>& psi) {
+void add_patch(Random& random, Geometry const& p, Index t, Index h, std::vector<PsiEntry>& psi) {
   Index const half = random.integer(0, lesser<Index>(p.fine_width() / 2, 9));
   for (Index k = 0; k < p.filters; ++k) {
     for (Index w = 0; w <= half; ++w) {
@@ -33,7 +34,7 @@ int random_divisor(Random& random, int number) {
 
 template <class T>
 std::pair<Tensor<Index, 2>, Tensor<Real<T>, 1>> own_psi(Layer const& layer, Placement const& placement) {
-  Problem const& p = layer.problem;
+  Geometry const& p = layer.geometry;
   Range const rows = placement.split.rows[placement.polar.rank()];
   std::vector<double> indices[3];
   std::vector<double> values;
@@ -57,9 +58,9 @@ std::pair<Tensor<Index, 2>, Tensor<Real<T>, 1>> own_psi(Layer const& layer, Plac
 
 }  // namespace
 
-Problem random_problem(Random& random) {
+Geometry random_geometry(Random& random) {
   bool const thick = random.chance(0.15);
-  Problem p;
+  Geometry p;
   p.batch = thick ? 1 : random.integer(1, 4);
   p.groups = random.integer(1, thick ? 2 : 3);
   p.channels = p.groups * (thick ? random.integer(16, 19) : random.integer(1, 3));
@@ -82,28 +83,28 @@ DiscoFilter random_filter(Random& random) {
   return filter;
 }
 
-Layer random_layer(Random& random, Problem const& problem) {
-  Layer layer{problem, std::nullopt, {}, {}, {}, {}};
+Layer random_layer(Random& random, Geometry const& geometry) {
+  Layer layer{geometry, std::nullopt, {}, {}, {}, {}};
   layer.x = rounded_to<bfloat16>(random.normal(volume(layer.x_shape())));
-  layer.weight = rounded_to<bfloat16>(random.normal(problem.outputs * problem.group_channels() * problem.filters));
-  if (random.chance(0.7)) layer.bias = rounded_to<bfloat16>(random.normal(problem.outputs));
+  layer.weight = rounded_to<bfloat16>(random.normal(geometry.outputs * geometry.group_channels() * geometry.filters));
+  if (random.chance(0.7)) layer.bias = rounded_to<bfloat16>(random.normal(geometry.outputs));
   return layer;
 }
 
-Layer random_layer(Random& random, Problem problem, DiscoFilter const& filter) {
-  problem.filters = filter_count(filter);
-  Layer layer = random_layer(random, problem);
+Layer random_layer(Random& random, Geometry geometry, DiscoFilter const& filter) {
+  geometry.filters = filter_count(filter);
+  Layer layer = random_layer(random, geometry);
   layer.filter = filter;
-  disco::PsiBuilder const builder(problem, filter, disco::Discs(problem, filter), {0, problem.out_height});
+  disco::PsiBuilder const builder(geometry, filter, disco::Discs(geometry, filter), {0, geometry.out_height});
   std::vector<double> const means = builder.mean_shares();
-  for (Index t = 0; t < problem.out_height; ++t) {
+  for (Index t = 0; t < geometry.out_height; ++t) {
     for (auto const& tap : builder.taps(t, means))
-      layer.psi.push_back(entry_of(problem, tap.k, t, tap.h, tap.w, tap.value));
+      layer.psi.push_back(entry_of(geometry, tap.k, t, tap.h, tap.w, tap.value));
   }
   return layer;
 }
 
-std::vector<PsiEntry> random_psi(Random& random, Problem const& p) {
+std::vector<PsiEntry> random_psi(Random& random, Geometry const& p) {
   std::vector<PsiEntry> psi;
   if (random.chance()) {
     for (Index t = 0; t < p.out_height; ++t) {
@@ -120,7 +121,7 @@ std::vector<PsiEntry> random_psi(Random& random, Problem const& p) {
 }
 
 std::vector<double> plain_result(Layer const& layer) {
-  Problem const& p = layer.problem;
+  Geometry const& p = layer.geometry;
   Index const width = p.fine_width();
   Index const step = width / p.period();
   Index const plane = p.out_height * p.out_width;
@@ -146,29 +147,29 @@ std::vector<double> plain_result(Layer const& layer) {
   return y;
 }
 
-Placement::Placement(Problem const& whole, int azimuth_ranks)
-    : problem(whole),
+Placement::Placement(Geometry const& whole, int azimuth_ranks)
+    : geometry(whole),
       polar(world().split(world().rank() % azimuth_ranks, world().rank())),
       azimuth(world().split(world().rank() / azimuth_ranks, world().rank())),
-      split(disco::even_split(problem, polar.size(), azimuth.size())) {}
+      split(disco::even_split(geometry, polar.size(), azimuth.size())) {}
 
-Placement::Placement(Problem const& whole, Random& random) : Placement(whole, random_divisor(random, world().size())) {
-  split = {random.parts(problem.height, polar.size()), random.parts(problem.out_height, polar.size()),
-           random.parts(problem.width, azimuth.size()), random.parts(problem.out_width, azimuth.size())};
+Placement::Placement(Geometry const& whole, Random& random) : Placement(whole, random_divisor(random, world().size())) {
+  split = {random.parts(geometry.height, polar.size()), random.parts(geometry.out_height, polar.size()),
+           random.parts(geometry.width, azimuth.size()), random.parts(geometry.out_width, azimuth.size())};
   local_psi = random.chance();
 }
 
 Box Placement::x_box() const {
-  return {{0, problem.batch}, {0, problem.channels}, split.rows[polar.rank()], split.columns[azimuth.rank()]};
+  return {{0, geometry.batch}, {0, geometry.channels}, split.rows[polar.rank()], split.columns[azimuth.rank()]};
 }
 
 Box Placement::y_box() const {
-  return {{0, problem.batch}, {0, problem.outputs}, split.out_rows[polar.rank()], split.out_columns[azimuth.rank()]};
+  return {{0, geometry.batch}, {0, geometry.outputs}, split.out_rows[polar.rank()], split.out_columns[azimuth.rank()]};
 }
 
 template <class T>
-Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options) {
-  Problem const& p = layer.problem;
+Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options, Layer const* first) {
+  Geometry const& p = layer.geometry;
   options.groups = p.groups;
   options.transpose = p.transpose;
   Shape const x_shape = extents(placement.x_box());
@@ -177,6 +178,9 @@ Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptio
   Tensor<Real<T>, 4> const y(y_shape);
   Tensor<T, 3> const weight({p.outputs, p.group_channels(), p.filters}, layer.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
+  Layer const& initial = first != nullptr ? *first : layer;
+  Tensor<T, 3> const initial_weight(shape_of(weight.view()), initial.weight);
+  Tensor<Real<T>, 1> const initial_bias({static_cast<Index>(initial.bias.size())}, initial.bias);
   auto const [indices, values] = own_psi<T>(layer, placement);
   typename DiscoConv<T>::Psi psi = DiscoPsi<T>{indices.view(), values.view(), placement.local_psi};
   if (layer.filter) psi = *layer.filter;
@@ -186,29 +190,31 @@ Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptio
 
   Index const bytes_before = buffer_usage().live_bytes;
   reset_buffer_peak();
-  DiscoConv<T> plan(placement.polar, placement.azimuth, shards, psi, weight.view(), bias.view(), options);
+  DiscoConv<T> plan(Space(), placement.polar, placement.azimuth, shards, psi, initial_weight.view(),
+                    initial_bias.view(), options);
   BufferUsage const planned = buffer_usage();
   // A run on other data first: nothing of it may be left over.
   plan.run(Space(), Tensor<T, 4>(x_shape, std::vector<double>(volume(x_shape), NAN)).view(), y.view());
   Index const allocations = buffer_usage().allocations;
   Index const sent_before = world().sent_bytes();
+  if (first != nullptr) plan.set_weights(Space(), weight.view(), bias.view());
   plan.run(Space(), x.view(), y.view());
   EXPECT_EQ(buffer_usage().allocations, allocations);
+  if (!options.kernel_name.empty()) {
+    EXPECT_TRUE(ran(plan.algorithm(), options.kernel_name));
+  }
   return {y.values(), plan.algorithm(), planned.peak_bytes - bytes_before, world().sent_bytes() - sent_before};
 }
 
-template Outcome run_layer<float>(Layer const&, Placement const&, DiscoConvOptions);
-template Outcome run_layer<double>(Layer const&, Placement const&, DiscoConvOptions);
-template Outcome run_layer<bfloat16>(Layer const&, Placement const&, DiscoConvOptions);
+template Outcome run_layer<float>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
+template Outcome run_layer<double>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
+template Outcome run_layer<bfloat16>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
 
-std::vector<DiscoConvOptions> every_path() {
+std::vector<DiscoConvOptions> every_kernel(Placement const& placement) {
+  disco::Problem const problem{placement.geometry, {}, placement.polar.size(), placement.azimuth.size(),
+                               Element::float32,   {}};
   std::vector<DiscoConvOptions> paths;
-  for (Kernel const kernel : kernels()) {
-    for (auto const algorithm : {DiscoAlgorithm::filters_first, DiscoAlgorithm::weights_first}) {
-      paths.emplace_back().kernel = kernel;
-      paths.back().algorithm = algorithm;
-    }
-  }
+  for (std::string const& name : disco::kernels().names(problem)) paths.emplace_back().kernel_name = name;
   return paths;
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardops/ops/disco/disco_conv.hpp"
-#include "shardops/ops/disco/plan/problem.hpp"
+#include "shardops/ops/disco/plan/geometry.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {
@@ -21,7 +21,7 @@ struct PsiEntry {
 };
 
 struct Layer {
-  disco::Problem problem;
+  disco::Geometry geometry;
   /// If it is set, the library builds psi itself.
   std::optional<DiscoFilter> filter;
   std::vector<PsiEntry> psi;
@@ -29,33 +29,33 @@ struct Layer {
   std::vector<double> weight;
   std::vector<double> bias;
 
-  Shape x_shape() const { return {problem.batch, problem.channels, problem.height, problem.width}; }
-  Shape y_shape() const { return {problem.batch, problem.outputs, problem.out_height, problem.out_width}; }
+  Shape x_shape() const { return {geometry.batch, geometry.channels, geometry.height, geometry.width}; }
+  Shape y_shape() const { return {geometry.batch, geometry.outputs, geometry.out_height, geometry.out_width}; }
 };
 
 /// Small sizes: some groups are thick enough for a GEMM, and some circles longer than a tile of vectors.
-disco::Problem random_problem(Random& random);
+disco::Geometry random_geometry(Random& random);
 DiscoFilter random_filter(Random& random);
 /// With random x, weight and bias, which bfloat16 holds exactly, and no psi yet.
-Layer random_layer(Random& random, disco::Problem const& problem);
-/// The problem's K is replaced by the filter's.
-Layer random_layer(Random& random, disco::Problem problem, DiscoFilter const& filter);
+Layer random_layer(Random& random, disco::Geometry const& geometry);
+/// The geometry's K is replaced by the filter's.
+Layer random_layer(Random& random, disco::Geometry geometry, DiscoFilter const& filter);
 /// Scattered entries with repeats, or patches that the filters share, even, odd or neither.
-std::vector<PsiEntry> random_psi(Random& random, disco::Problem const& problem);
+std::vector<PsiEntry> random_psi(Random& random, disco::Geometry const& geometry);
 
 std::vector<double> plain_result(Layer const& layer);
 
 /// The world as a grid of ranks, and its parts of a layer.
 struct Placement {
   /// The parts are even.
-  Placement(disco::Problem const& whole, int azimuth_ranks);
+  Placement(disco::Geometry const& whole, int azimuth_ranks);
   /// A random grid, with uneven and empty parts.
-  Placement(disco::Problem const& whole, Random& random);
+  Placement(disco::Geometry const& whole, Random& random);
 
   Box x_box() const;
   Box y_box() const;
 
-  disco::Problem problem;
+  disco::Geometry geometry;
   Comm polar;
   Comm azimuth;
   disco::Split split;
@@ -71,11 +71,13 @@ struct Outcome {
   Index sent_bytes = 0;
 };
 
-/// The options' groups and transpose come from the layer.
+/// The options' groups and transpose come from the layer. With `first`, the plan is made with the weights of that
+/// layer, and then set to its own.
 template <class T>
-Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options = {});
+Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options = {},
+                  Layer const* first = nullptr);
 
-/// Each kernel with each algorithm.
-std::vector<DiscoConvOptions> every_path();
+/// Options that force each kernel that applies.
+std::vector<DiscoConvOptions> every_kernel(Placement const& placement);
 
 }  // namespace shardops::test

@@ -98,12 +98,46 @@ TEST(DiscoRefuses, RanksThatDisagree) {
               HasSubstr("whether psi is given"));
 }
 
+TEST(DiscoRefuses, AKernelThatIsUnknownOrDoesNotApply) {
+  EXPECT_THAT(refusal_of([](Call& c) { c.options.kernel_name = "fast"; }), HasSubstr("is not a kernel"));
+  EXPECT_THAT(refusal_of([](Call& c) { c.options.kernel_name = "host_circular"; }), HasSubstr("does not apply"));
+  EXPECT_THAT(refusal_of([](Call& c) {
+                c.options.kernel_name = "device_weights_first";
+                c.options.algorithm = DiscoAlgorithm::filters_first;
+              }),
+              HasSubstr("does not apply"));
+  if (world().size() == 1) return;
+  EXPECT_THAT(refusal_of([](Call& c) { c.options.kernel_name = is_last() ? "device_weights_first" : ""; }),
+              HasSubstr("the options"));
+}
+
+TEST(DiscoRefuses, NewWeightsOfAnotherShapeAndKeepsTheOld) {
+  DiscoConv<float> plan = Call().plan();
+  auto const result = [&] {
+    Tensor<float, 4> const y({1, 6, 2, 4});
+    plan.run(Space(), Tensor<float, 4>({1, 4, 2, 8}, Random(0).normal(64)).view(), y.view());
+    return y.values();
+  };
+  auto const set = [&](Shape const& weight, Index bias) {
+    Tensor<float, 3> const weights(weight, std::vector<double>(volume(weight), 1));
+    return refusal([&] { plan.set_weights(Space(), weights.view(), Tensor<float, 1>({bias}).view()); });
+  };
+  std::vector<double> const before = result();
+  EXPECT_THAT(set({6, 4, is_last() ? 3 : 2}, 6), HasSubstr("weight has the shape [6, 4, 3]"));
+  EXPECT_THAT(set({6, 4, 2}, 5), HasSubstr("bias has the shape [5]"));
+  if (world().size() > 1) {
+    EXPECT_THAT(set({6, 4, 2}, is_last() ? 0 : 6), HasSubstr("the shape of bias"));
+  }
+  EXPECT_EQ(result(), before);
+  EXPECT_EQ(set({6, 4, 2}, 0), "no error");
+}
+
 TEST(DiscoRefuses, AnotherPsiAlongTheAzimuth) {
   if (world().size() == 1) return;
   Random random(0);
   Layer layer = random_layer(random, {1, 1, 1, 1, 1, 4, 8, 4, 8, false});
   layer.psi = {{0, 0, is_last() ? 8 : 0, 1}};
-  EXPECT_THAT(refusal([&] { run_layer<float>(layer, Placement(layer.problem, world().size())); }),
+  EXPECT_THAT(refusal([&] { run_layer<float>(layer, Placement(layer.geometry, world().size())); }),
               HasSubstr("psi_indices"));
 }
 

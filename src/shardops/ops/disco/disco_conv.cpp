@@ -7,9 +7,7 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/disco/device/stage.hpp"
 #include "shardops/ops/disco/dist/halo.hpp"
-#include "shardops/ops/disco/host/stage.hpp"
 #include "shardops/ops/disco/plan/built_psi.hpp"
 #include "shardops/ops/disco/plan/model.hpp"
 
@@ -18,7 +16,7 @@ namespace disco {
 
 struct PreparedPsi {
   PsiRows rows;
-  Workload workload;
+  PsiSummary summary;
 };
 
 namespace {
@@ -26,30 +24,29 @@ namespace {
 Shape as_shape(std::array<Index, 4> const& sides) { return {sides.begin(), sides.end()}; }
 
 template <class T>
-Problem checked_problem(Mesh const& mesh, Split const& split, DiscoShards const& shards, In<T, 3> weight,
-                        In<Real<T>, 1> bias, DiscoConvOptions const& options) {
+Geometry checked_geometry(Mesh const& mesh, Split const& split, DiscoShards const& shards, In<T, 3> weight,
+                          In<Real<T>, 1> bias, DiscoConvOptions const& options) {
   mesh.require_same("the batch and channels of x and y", {shards.x[0], shards.x[1], shards.y[0], shards.y[1]});
   mesh.require_same("the shape of weight", shape_of(weight));
   mesh.require_same("the shape of bias", shape_of(bias));
   mesh.require_same("the options", {options.groups, options.transpose, static_cast<Index>(options.algorithm),
-                                    static_cast<Index>(options.kernel), options.workspace_bytes});
-  Problem problem;
+                                    static_cast<Index>(options.kernel), options.workspace_bytes,
+                                    static_cast<Index>(std::hash<std::string>()(options.kernel_name))});
+  Geometry geometry;
   mesh.agree([&] {
-    require_contiguous("weight", weight);
-    require_contiguous("bias", bias);
-    resolve(options.kernel);
-    problem = make_problem({shards.x[0], shards.x[1], split.rows.back().end, split.columns.back().end},
-                           shape_of(weight), bias.size() == 0 ? Shape() : shape_of(bias), split.out_rows.back().end,
-                           split.out_columns.back().end, options);
-    if (shards.y[0] != problem.batch || shards.y[1] != problem.outputs) {
+    geometry = make_geometry({shards.x[0], shards.x[1], split.rows.back().end, split.columns.back().end},
+                             shape_of(weight), bias.size() == 0 ? Shape() : shape_of(bias), split.out_rows.back().end,
+                             split.out_columns.back().end, options);
+    if (shards.y[0] != geometry.batch || shards.y[1] != geometry.outputs) {
       throw InputError("y", fmt::format("y has the shape {}, but x and weight give [{}, {}, H, W]",
-                                        to_string(as_shape(shards.y)), problem.batch, problem.outputs));
+                                        to_string(as_shape(shards.y)), geometry.batch, geometry.outputs));
     }
   });
-  return problem;
+  return geometry;
 }
 
-PreparedPsi prepare(Mesh const& mesh, Problem const& problem, Split const& split, DiscoFilter const& filter) {
+PreparedPsi prepare(Space const& /*space*/, Mesh const& mesh, Geometry const& geometry, Split const& split,
+                    DiscoFilter const& filter) {
   Index cutoff_bits = -1;
   if (filter.theta_cutoff) std::memcpy(&cutoff_bits, &*filter.theta_cutoff, sizeof cutoff_bits);
   mesh.require_same("kernel_shape", filter.kernel_shape);
@@ -61,50 +58,40 @@ PreparedPsi prepare(Mesh const& mesh, Problem const& problem, Split const& split
   std::shared_ptr<PsiBuilder> builder;
   std::vector<double> means;
   mesh.agree([&] {
-    Outline const outline(problem, filter);
-    builder = std::make_shared<PsiBuilder>(problem, filter, *outline.discs(), out_rows);
+    Sparsity const sparsity(geometry, filter);
+    builder = std::make_shared<PsiBuilder>(geometry, filter, *sparsity.discs(), out_rows);
     means = builder->mean_shares();
-    psi = {{outline.discs()->reach(out_rows), outline.traits().cover, {}}, outline.workload()};
+    psi = {{sparsity.reach(out_rows), sparsity.summary().traits.cover, {}}, sparsity.summary()};
   });
-  mesh.polar.sum(means.data(), problem.filters);
+  mesh.polar.sum(means.data(), geometry.filters);
   psi.rows.taps = [builder, means](Index t) { return builder->taps(t, means); };
   return psi;
 }
 
 template <class T>
-PreparedPsi prepare(Mesh const& mesh, Problem const& problem, Split const& split, DiscoPsi<T> const& given) {
+PreparedPsi prepare(Space const& space, Mesh const& mesh, Geometry const& geometry, Split const& split,
+                    DiscoPsi<T> const& given) {
   Patch const patch = split.patch(mesh.polar.rank(), mesh.azimuth.rank());
   auto count = static_cast<Index>(given.values.size());
-  std::vector<Entry> entries;
+  std::vector<Nonzero> entries;
   mesh.agree([&] {
     if (count > 0 || given.indices.size() > 0) require_shape("psi_indices", given.indices, {3, count});
-    auto const values = to_host(Space(), given.values.data(), count);
-    entries = read_entries(problem, given.local_latitudes ? patch.rows : Range{0, problem.height},
-                           to_host(Space(), given.indices.data(), 3 * count), {values.begin(), values.end()});
+    auto const values = to_host(space, given.values.data(), count);
+    entries = read_entries(geometry, given.local_latitudes ? patch.rows : Range{0, geometry.height},
+                           to_host(space, given.indices.data(), 3 * count), {values.begin(), values.end()});
   });
   mesh.polar.sum(&count, 1);
   mesh.require_same("in each polar communicator, the number of psi_values", {count});
-  entries = mesh.route(split, std::move(entries));
+  entries = mesh.route(space, split, std::move(entries));
   PreparedPsi psi;
-  mesh.agree([&] { psi.rows = gather_rows(problem, patch.out_rows, std::move(entries)); });
-  psi.workload = {static_cast<double>(count), false, mesh.azimuth.max(mesh.polar.max(psi.rows.reach.depth)), true};
+  mesh.agree([&] { psi.rows = gather_rows(geometry, patch.out_rows, std::move(entries)); });
+  // The azimuth ranks have the same psi, or else it is refused.
+  ReachSummary const reach(psi.rows.reach);
+  psi.summary = {real(count),
+                 {mesh.polar.max(psi.rows.cover), false, false},
+                 mesh.polar.max(reach.depth),
+                 mesh.polar.max(reach.padding)};
   return psi;
-}
-
-/// In the order that Ingredients gives.
-template <class T>
-std::vector<T> arranged(Problem const& problem, Schedule const& schedule, In<T, 3> weight) {
-  std::vector<T> given = to_host(Space(), weight.data(), static_cast<Index>(weight.size()));
-  if (!schedule.weights_first()) return given;
-  std::vector<T> swapped;
-  swapped.reserve(given.size());
-  Index const channels = problem.group_channels();
-  for (Index o = 0; o < problem.outputs; ++o) {
-    for (Index k = 0; k < problem.filters; ++k) {
-      for (Index c = 0; c < channels; ++c) swapped.push_back(given[(o * channels + c) * problem.filters + k]);
-    }
-  }
-  return swapped;
 }
 
 }  // namespace
@@ -116,53 +103,59 @@ struct DiscoConv<T>::Plan {
 
   disco::Mesh mesh;
   DiscoShards shards;
-  disco::Job job;
+  disco::Problem problem;
+  disco::Entry const* entry = nullptr;
   std::optional<disco::Halo<T>> halo;
-  /// A rank without output has neither.
-  std::optional<disco::HostStage<T>> host;
-  std::optional<disco::TeamStage<T>> team;
+  std::string algorithm;
+  /// A rank without output has none.
+  std::unique_ptr<disco::DiscoKernel<T>> kernel;
+  Buffer<Real<T>> bias;
+  Buffer<char> workspace;
 };
 
 template <class T>
-DiscoConv<T>::DiscoConv(Comm const& polar, Comm const& azimuth, DiscoShards const& shards, Psi const& psi,
-                        In<T, 3> weight, In<Real<T>, 1> bias, DiscoConvOptions const& options)
+DiscoConv<T>::DiscoConv(Space const& space, Comm const& polar, Comm const& azimuth, DiscoShards const& shards,
+                        Psi const& psi, In<T, 3> weight, In<Real<T>, 1> bias, DiscoConvOptions const& options)
     : plan_(std::make_unique<Plan>(disco::Mesh{polar, azimuth}, shards)) {
   using namespace disco;
   Region const region("shardops::disco::plan");
   Mesh const& mesh = plan_->mesh;
   Split const split = mesh.split(shards);
-  Problem const problem = checked_problem<T>(mesh, split, shards, weight, bias, options);
+  Geometry const geometry = checked_geometry<T>(mesh, split, shards, weight, bias, options);
   mesh.require_same("whether psi is given", {static_cast<Index>(psi.index())});
-  PreparedPsi const prepared = std::visit([&](auto const& form) { return prepare(mesh, problem, split, form); }, psi);
+  PreparedPsi const prepared =
+      std::visit([&](auto const& form) { return prepare(space, mesh, geometry, split, form); }, psi);
   Reach const& reach = prepared.rows.reach;
-  auto const readers = mesh.readers(split, reach);
+  auto const readers = mesh.readers(space, split, reach);
 
-  Job& job = plan_->job;
-  job = {problem, split.patch(polar.rank(), azimuth.rank()), ReachSummary(reach),
-         choose_schedule(problem, prepared.workload, polar.size(), azimuth.size(), element_of<T>(), options)};
+  Problem& problem = plan_->problem;
+  problem = {geometry, prepared.summary, polar.size(), azimuth.size(), element_of<T>(), options};
   HaloPlan halo;
-  mesh.agree([&] { halo = plan_halo(problem, split, polar.rank(), azimuth.rank(), reach, readers); });
-  job.schedule.pass = largest_pass(problem.slabs(), problem.group_channels(), mesh.min(most_planes(job, halo.sizes)));
+  mesh.agree([&] {
+    plan_->entry = &kernels().choose(problem);
+    halo = plan_halo(geometry, split, polar.rank(), azimuth.rank(), reach, readers);
+  });
+  problem.patch = split.patch(polar.rank(), azimuth.rank());
+  problem.reach = ReachSummary(reach);
+  Index const planes = mesh.min(halo.sizes.most_planes(sizeof(T), options.workspace_bytes));
+  problem.pass = largest_pass(geometry.slabs(), geometry.group_channels(), planes);
 
   mesh.agree([&] {
-    plan_->halo.emplace(halo, job.schedule);
-    if (job.idle()) return;
-    std::vector<T> const weights = arranged<T>(problem, job.schedule, weight);
-    std::vector<Real<T>> biases = to_host(Space(), bias.data(), static_cast<Index>(bias.size()));
-    biases.resize(problem.outputs);
-    Ingredients<T> const ingredients{job, prepared.rows, halo.arcs, weights, biases};
-    if (job.schedule.kernel == Kernel::simd) {
-      plan_->host.emplace(ingredients);
-    } else {
-      plan_->team.emplace(ingredients);
-    }
+    Entry const& entry = *plan_->entry;
+    plan_->halo.emplace(space, halo, problem.pass.planes(), entry.form);
+    std::unique_ptr<DiscoKernel<T>> kernel = entry.make<T>(space, problem);
+    plan_->algorithm = entry.describe(*kernel);
+    if (problem.idle()) return;
+    plan_->bias = Buffer<Real<T>>("shardops::disco::bias", geometry.outputs);
+    plan_->workspace = Buffer<char>("shardops::disco::workspace", entry.memory(problem).workspace_bytes);
+    // Vector kernels overrun their lines, and leftover denormals would slow them.
+    zero_bytes(space, plan_->workspace.data(), plan_->workspace.size());
+    kernel->set_psi(space, prepared.rows, halo.arcs);
+    plan_->kernel = std::move(kernel);
   });
+  set_weights(space, weight, bias);
+  space.fence();
 }
-
-template <class T>
-DiscoConv<T>::DiscoConv(Comm const& polar, DiscoShards const& shards, Psi const& psi, In<T, 3> weight,
-                        In<Real<T>, 1> bias, DiscoConvOptions const& options)
-    : DiscoConv(polar, polar.split(polar.rank(), 0), shards, psi, weight, bias, options) {}
 
 template <class T>
 DiscoConv<T>::DiscoConv(DiscoConv&& other) noexcept = default;
@@ -172,6 +165,23 @@ template <class T>
 DiscoConv<T>::~DiscoConv() = default;
 
 template <class T>
+void DiscoConv<T>::set_weights(Space const& space, In<T, 3> weight, In<Real<T>, 1> bias) {
+  Region const region("shardops::disco::set_weights");
+  Plan const& plan = *plan_;
+  disco::Geometry const& geometry = plan.problem.geometry;
+  plan.mesh.require_same("the shape of bias", shape_of(bias));
+  plan.mesh.agree([&] {
+    require_shape("weight", weight, {geometry.outputs, geometry.group_channels(), geometry.filters});
+    if (bias.size() > 0) require_shape("bias", bias, {geometry.outputs});
+  });
+  if (!plan.kernel) return;
+  plan.kernel->set_weights(space, weight);
+  Index const bytes = geometry.outputs * Index{sizeof(Real<T>)};
+  bias.size() == 0 ? zero_bytes(space, plan.bias.data(), bytes)
+                   : copy_bytes(space, plan.bias.data(), bias.data(), bytes);
+}
+
+template <class T>
 void DiscoConv<T>::run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y) {
   Region const region("shardops::disco::run");
   Plan& plan = *plan_;
@@ -179,26 +189,23 @@ void DiscoConv<T>::run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y) {
     require_shape("x", x, disco::as_shape(plan.shards.x));
     require_shape("y", y, disco::as_shape(plan.shards.y));
   });
-  disco::Problem const& problem = plan.job.problem;
-  Index const channels = problem.group_channels();
-  Index const plane_points = plan.shards.x[2] * plan.shards.x[3];
-  Progress progress(problem.batch * problem.channels * plan.shards.y[2]);
-  if (plan.job.schedule.kernel == Kernel::simd) space.fence();
-  disco::for_each_pass({0, problem.slabs()}, channels, plan.job.schedule.pass, [&](disco::Pass const& pass) {
-    T const* const first = x.data() + pass.first_plane(channels) * plane_points;
-    disco::Planes<T> const planes = plan.halo->exchange(space, plan.mesh, first, pass.planes());
-    if (plan.host) plan.host->run(pass, planes, y.data(), progress);
-    if (plan.team) plan.team->run(space, pass, planes, y.data(), progress);
+  disco::Geometry const& geometry = plan.problem.geometry;
+  Index const channels = geometry.group_channels();
+  Index const points = side(x, 2) * side(x, 3);
+  auto const bias = view_of(plan.bias.data(), geometry.groups, geometry.group_outputs());
+  auto const slabs = reshaped(y, geometry.slabs(), geometry.group_outputs(), side(y, 2), side(y, 3));
+  Progress progress(geometry.batch * geometry.channels * side(y, 2));
+  if (plan.entry->form == Kernel::simd) space.fence();
+  disco::for_each_pass({{0, geometry.slabs()}, {0, channels}}, plan.problem.pass, [&](disco::Pass const& pass) {
+    auto const own = view_of(x.data() + pass.first_plane(channels) * points, pass.planes(), points);
+    disco::Planes<T> const planes = plan.halo->exchange(space, plan.mesh, own);
+    if (plan.kernel) plan.kernel->run(space, {pass, planes, bias, slabs}, Workspace(plan.workspace), progress);
   });
 }
 
 template <class T>
 std::string DiscoConv<T>::algorithm() const {
-  disco::Schedule const& schedule = plan_->job.schedule;
-  bool const on_host = schedule.kernel == Kernel::simd;
-  return fmt::format("{} {} {}", schedule.weights_first() ? "weights_first" : "filters_first",
-                     on_host ? "simd" : "team",
-                     on_host && disco::is_thin(plan_->job.problem, schedule) ? "thin" : "gemm");
+  return plan_->algorithm;
 }
 
 template class DiscoConv<float>;

@@ -40,20 +40,32 @@ class DiscoConv {
   using Psi = std::variant<DiscoFilter, DiscoPsi<T>>;
 
   /// Collective over both communicators. weight [O, C / groups, K] and bias [O], which may be empty, are the same on
-  /// every rank. They and psi are copied. Throws InputError on every rank.
-  DiscoConv(Comm const& polar, Comm const& azimuth, DiscoShards const& shards, Psi const& psi, In<T, 3> weight,
-            In<Real<T>, 1> bias, DiscoConvOptions const& options = {});
+  /// every rank. They and psi are copied in the order of `space`, which it waits for. Throws InputError on every rank.
+  DiscoConv(Space const& space, Comm const& polar, Comm const& azimuth, DiscoShards const& shards, Psi const& psi,
+            In<T, 3> weight, In<Real<T>, 1> bias, DiscoConvOptions const& options = {});
   /// The same, for ranks that hold whole circles of latitude.
+  DiscoConv(Space const& space, Comm const& polar, DiscoShards const& shards, Psi const& psi, In<T, 3> weight,
+            In<Real<T>, 1> bias, DiscoConvOptions const& options = {})
+      : DiscoConv(space, polar, polar.split(polar.rank(), 0), shards, psi, weight, bias, options) {}
+  /// The same two on the default instance.
+  DiscoConv(Comm const& polar, Comm const& azimuth, DiscoShards const& shards, Psi const& psi, In<T, 3> weight,
+            In<Real<T>, 1> bias, DiscoConvOptions const& options = {})
+      : DiscoConv(Space(), polar, azimuth, shards, psi, weight, bias, options) {}
   DiscoConv(Comm const& polar, DiscoShards const& shards, Psi const& psi, In<T, 3> weight, In<Real<T>, 1> bias,
-            DiscoConvOptions const& options = {});
+            DiscoConvOptions const& options = {})
+      : DiscoConv(Space(), polar, shards, psi, weight, bias, options) {}
   DiscoConv(DiscoConv&& other) noexcept;
   DiscoConv& operator=(DiscoConv&& other) noexcept;
   ~DiscoConv();
 
+  /// Collective. Copies a weight of the same shape, and a bias or none, in the order of `space`. It keeps psi and
+  /// allocates nothing on the device. Throws InputError on every rank, and then changes nothing.
+  void set_weights(Space const& space, In<T, 3> weight, In<Real<T>, 1> bias);
+
   /// Collective. x and y have the shapes given to the constructor, and do not overlap.
   void run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y);
 
-  /// What runs: "filters_first simd gemm", for one.
+  /// What runs: "filters_first simd gemm; kernel host_filters_first", for one.
   std::string algorithm() const;
 
  private:

@@ -106,9 +106,9 @@ struct RankGrid {
   }
 };
 
-RankGrid rank_grid(Keys const& keys, disco::Outline const& outline, int ranks) {
+RankGrid rank_grid(Keys const& keys, disco::Sparsity const& sparsity, int ranks) {
   if (!keys.has("ranks")) {
-    int const polar = disco::choose_polar_ranks(outline, ranks);
+    int const polar = disco::choose_polar_ranks(sparsity, ranks);
     return {polar, ranks / polar};
   }
   auto const [polar, azimuth] = keys.sides<2>("ranks");
@@ -149,9 +149,9 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
 }
 
 /// Filtering every input channel, and then mixing.
-double nominal_flops(disco::Outline const& outline) {
-  disco::Problem const& p = outline.problem();
-  double const filtering = outline.workload().entries * static_cast<double>(p.period());
+double nominal_flops(disco::Sparsity const& sparsity) {
+  disco::Geometry const& p = sparsity.geometry();
+  double const filtering = sparsity.summary().entries * static_cast<double>(p.period());
   double const mixing =
       static_cast<double>(p.group_outputs()) * static_cast<double>(p.filters * p.out_height * p.out_width);
   return 2 * static_cast<double>(p.batch * p.channels) * (filtering + mixing);
@@ -180,15 +180,17 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   settings.options.transpose = keys.flag("transpose");
   settings.options.algorithm = keys.choice<DiscoAlgorithm>("algorithm");
   settings.options.kernel = context.kernel();
+  settings.options.kernel_name = kernel_name_of(keys);
   auto const out = keys.has("out_shape") ? keys.sides<2>("out_shape") : std::array{x[2], x[3]};
-  disco::Problem const problem = disco::make_problem(x, weight, bias, out[0], out[1], settings.options);
+  disco::Geometry const geometry = disco::make_geometry(x, weight, bias, out[0], out[1], settings.options);
   Index const entries = settings.filter ? 0 : count_entries(keys, context);
-  auto const outline = settings.filter ? disco::Outline(problem, *settings.filter) : disco::Outline(problem, entries);
-  RankGrid const grid = settings.grid = rank_grid(keys, outline, context.ranks());
+  auto const sparsity =
+      settings.filter ? disco::Sparsity(geometry, *settings.filter) : disco::Sparsity(geometry, entries);
+  RankGrid const grid = settings.grid = rank_grid(keys, sparsity, context.ranks());
 
   Element const operand = context.precision();
   Element const real = real_of(operand);
-  Shape const y{problem.batch, problem.outputs, out[0], out[1]};
+  Shape const y{geometry.batch, geometry.outputs, out[0], out[1]};
   Blueprint blueprint;
   blueprint.inputs = {{"x", x, operand, grid.patches(x)}, {"weight", weight, operand, replicated(weight)}};
   if (!bias.empty()) blueprint.inputs.push_back({"bias", bias, real, replicated(bias)});
@@ -202,9 +204,9 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   }
   blueprint.outputs = {{"y", y, real, grid.patches(y)}};
   blueprint.decomposition = fmt::format("{} polar x {} azimuth", grid.polar, grid.azimuth);
-  blueprint.flops = nominal_flops(outline);
+  blueprint.flops = nominal_flops(sparsity);
   auto const prediction =
-      std::make_shared<disco::Prediction>(outline, grid.polar, grid.azimuth, operand, settings.options);
+      std::make_shared<disco::Prediction>(sparsity, grid.polar, grid.azimuth, operand, settings.options);
   blueprint.cost = [prediction, grid](int rank) { return prediction->cost(rank / grid.azimuth, rank % grid.azimuth); };
   blueprint.build = [settings, operand](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(operand, [&](auto value) { return build<decltype(value)>(settings, comm, inputs, outputs); });
@@ -214,6 +216,6 @@ Blueprint draft(Keys const& keys, StepContext& context) {
 
 }  // namespace
 
-Adapter disco_adapter() { return {schema(), draft}; }
+Adapter disco_adapter() { return {schema(), draft, disco::kernels().names()}; }
 
 }  // namespace shardops::run

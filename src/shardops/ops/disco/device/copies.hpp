@@ -1,16 +1,47 @@
 #pragma once
 
-#include "shardops/exec/space.hpp"
-#include "shardops/ops/disco/stage.hpp"
+#include "shardops/exec/team.hpp"
+#include "shardops/ops/disco/operands.hpp"
 
 namespace shardops::disco {
 
-/// Copies each of `runs`, in every plane.
-template <class T>
-void copy_runs(Space const& space, Run const* runs, Index run_count, Planes<T> const& planes, T* to);
+constexpr int team_threads = 128;
 
-/// Sets `planes` of y, which have `points` each, to the bias of their channel.
+/// Copies each of `runs`, in these planes of x, to its place in a stack of as many.
+template <class T>
+void copy_runs(Space const& space, In<Run, 1> runs, Planes<T> const& x, Range planes, Out<T, 1> to) {
+  for_each_team(
+      space, "shardops::disco::copy_runs", grid(planes.size(), runs.size()), team_threads, 0,
+      KOKKOS_LAMBDA(Team const& team, Index plane, Index number) {
+        Run const run = runs(number);
+        Index const first = run.to.index(plane, planes.size());
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, run.count),
+                             [&](Index i) { to(first + i) = x(run, planes.begin + plane, i); });
+      });
+}
+
+/// Sets these slabs of y [slabs, O / groups, points] to the bias [groups, O / groups].
 template <class R>
-void fill_bias(Space const& space, R const* bias, Index outputs, Range planes, Index points, R* y);
+void fill_bias(Space const& space, In<R, 2> bias, Range slabs, Out<R, 3> y) {
+  constexpr Index tile_points = 4096;
+  for_each_team(
+      space, "shardops::disco::bias", grid(slabs.size(), side(y, 1), ceil_div(side(y, 2), tile_points)), team_threads,
+      0, KOKKOS_LAMBDA(Team const& team, Index slab, Index o, Index tile) {
+        R const value = bias((slabs.begin + slab) % side(bias, 0), o);
+        Index const end = lesser((tile + 1) * tile_points, side(y, 2));
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, tile * tile_points, end),
+                             [&](Index point) { y(slabs.begin + slab, o, point) = value; });
+      });
+}
+
+/// Keeps weight [O, C / groups, K] as it is, or `transposed` to [O, K, C / groups].
+template <class T, class Kept>
+void copy_weights(Space const& space, In<T, 3> weight, Buffer<Kept> const& kept, bool transposed) {
+  auto const to = view_of(kept, side(weight, 0), side(weight, transposed ? 2 : 1), side(weight, transposed ? 1 : 2));
+  for_each(
+      space, "shardops::disco::weights", grid_of(weight), KOKKOS_LAMBDA(Index o, Index c, Index k) {
+        (transposed ? to(o, k, c) : to(o, c, k)) = static_cast<Kept>(weight(o, c, k));
+      });
+}
 
 }  // namespace shardops::disco

@@ -4,7 +4,7 @@
 
 #include "shardops/exec/buffer.hpp"
 #include "shardops/ops/disco/dist/mesh.hpp"
-#include "shardops/ops/disco/stage.hpp"
+#include "shardops/ops/disco/operands.hpp"
 
 namespace shardops::disco {
 
@@ -12,25 +12,24 @@ namespace shardops::disco {
 template <class T>
 class Halo {
  public:
-  Halo(HaloPlan const& plan, Schedule const& schedule);
+  /// For passes of up to `planes` planes.
+  Halo(Space const& space, HaloPlan const& plan, Index planes, Kernel form);
 
   /// Collective. The result holds until the next call.
-  Planes<T> exchange(Space const& space, Mesh const& mesh, T const* x, Index planes) const;
+  Planes<T> exchange(Space const& space, Mesh const& mesh, In<T, 2> x) const;
 
  private:
-  struct Leg {
-    explicit Leg(Exchange const& exchange);
-
+  struct Round {
     Buffer<Run> packing;
     std::vector<Exchange::Message> sends;
     std::vector<Exchange::Message> receives;
   };
 
-  void travel(Space const& space, Comm const& comm, Leg const& leg, Planes<T> const& planes) const;
+  void travel(Space const& space, Comm const& comm, Round const& round, Planes<T> const& planes) const;
 
-  Kernel kernel_;
-  Leg polar_;
-  Leg azimuth_;
+  Kernel form_;
+  Round polar_;
+  Round azimuth_;
   Buffer<T> outgoing_;
   Buffer<T> received_;
 };

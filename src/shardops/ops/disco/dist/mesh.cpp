@@ -22,24 +22,18 @@ void spread_error(Group const& group, FunctionRef<void()> work) {
   });
 }
 
-/// Tells every rank of `comm` how many values it gets from this one, and returns how many this one gets from each.
-std::vector<Index> exchange_counts(Comm const& comm, std::vector<Index> const& counts) {
-  std::vector<Index> incoming(counts.size());
-  check_mpi(MPI_Alltoall(counts.data(), 1, MPI_INT64_T, incoming.data(), 1, MPI_INT64_T, comm.mpi()), "MPI_Alltoall");
-  return incoming;
-}
-
 /// Sends counts[i] of `values`, in turn, to polar rank i. Returns what came, and sets `counts` to its sizes.
 template <class V>
-std::vector<V> deal(Mesh const& mesh, std::vector<V> const& values, std::vector<Index>& counts) {
+std::vector<V> deal(Space const& space, Mesh const& mesh, std::vector<V> const& values, std::vector<Index>& counts) {
   std::vector<Range> const out = ranges_of(counts);
-  counts = exchange_counts(mesh.polar, counts);
+  check_mpi(MPI_Alltoall(MPI_IN_PLACE, 1, MPI_INT64_T, counts.data(), 1, MPI_INT64_T, mesh.polar.mpi()),
+            "MPI_Alltoall");
   std::vector<Range> const in = ranges_of(counts);
   Buffer<V> outgoing;
   Buffer<V> incoming;
   std::vector<V> result;
   mesh.agree([&] {
-    outgoing = to_device("shardops::disco::deal", values);
+    outgoing = to_device(space, "shardops::disco::deal", values);
     incoming = Buffer<V>("shardops::disco::deal", in.back().end);
     result.resize(incoming.size());
   });
@@ -49,8 +43,8 @@ std::vector<V> deal(Mesh const& mesh, std::vector<V> const& values, std::vector<
     sends.emplace_back(peer, outgoing.data() + out[peer].begin, out[peer].size());
     receives.emplace_back(peer, incoming.data() + in[peer].begin, in[peer].size());
   }
-  mesh.polar.exchange(Space(), sends, receives);
-  copy_to_host(Space(), result.data(), incoming.data(), incoming.size() * Index{sizeof(V)});
+  mesh.polar.exchange(space, sends, receives);
+  copy_to_host(space, result.data(), incoming.data(), incoming.size() * Index{sizeof(V)});
   return result;
 }
 
@@ -84,14 +78,14 @@ Split Mesh::split(DiscoShards const& shards) const {
           ranges_of(azimuth.all_gather(shards.x[3])), ranges_of(azimuth.all_gather(shards.y[3]))};
 }
 
-std::vector<Entry> Mesh::route(Split const& split, std::vector<Entry> entries) const {
+std::vector<Nonzero> Mesh::route(Space const& space, Split const& split, std::vector<Nonzero> entries) const {
   if (polar.size() == 1) return entries;
   std::vector<Index> counts(polar.size());
-  for (Entry const& entry : entries) ++counts[owner_of(split.out_rows, entry.t)];
-  return deal(*this, entries, counts);
+  for (Nonzero const& entry : entries) ++counts[owner_of(split.out_rows, entry.t)];
+  return deal(space, *this, entries, counts);
 }
 
-std::vector<std::vector<Index>> Mesh::readers(Split const& split, Reach const& reach) const {
+std::vector<std::vector<Index>> Mesh::readers(Space const& space, Split const& split, Reach const& reach) const {
   std::vector<Index> rows;
   std::vector<Index> counts(polar.size());
   for (Index row = reach.rows.begin; row < reach.rows.end; ++row) {
@@ -105,7 +99,7 @@ std::vector<std::vector<Index>> Mesh::readers(Split const& split, Reach const& r
   spread_error(polar, [&] {
     azimuth.require_same("in an azimuth communicator, a digest of psi_indices", Shape{static_cast<Index>(digest)});
   });
-  std::vector<Index> const asked = deal(*this, rows, counts);
+  std::vector<Index> const asked = deal(space, *this, rows, counts);
   std::vector<std::vector<Index>> lists;
   for (Range const part : ranges_of(counts)) lists.emplace_back(asked.begin() + part.begin, asked.begin() + part.end);
   return lists;

@@ -23,10 +23,10 @@ struct Mesh {
   Split split(DiscoShards const& shards) const;
 
   /// Sends entries, which are sorted by output row, to the polar ranks that make their rows.
-  std::vector<Entry> route(Split const& split, std::vector<Entry> entries) const;
+  std::vector<Nonzero> route(Space const& space, Split const& split, std::vector<Nonzero> entries) const;
 
   /// For each polar rank, which of this one's rows it reads.
-  std::vector<std::vector<Index>> readers(Split const& split, Reach const& reach) const;
+  std::vector<std::vector<Index>> readers(Space const& space, Split const& split, Reach const& reach) const;
 };
 
 }  // namespace shardops::disco

@@ -113,7 +113,7 @@ struct Tile {
 };
 
 template <class T, Fold How, int Odd = 0>
-struct SumJob {
+struct SumTiles {
   static constexpr int vectors(int lines) { return Odd == 0 ? vectors_for(lines) : lesser(4, 31 / (lines + Odd + 2)); }
 
   LineSums const& sums;
@@ -138,7 +138,7 @@ struct SumJob {
 
 /// Its lines are channels, which share the search for the seam.
 template <class T>
-struct CircleJob {
+struct CircleTiles {
   static constexpr int vectors(int /*lines*/) { return 2; }
 
   LineSums const& sums;
@@ -170,7 +170,7 @@ struct CircleJob {
 };
 
 template <class T>
-struct ProductJob {
+struct ProductTiles {
   static constexpr int vectors(int lines) { return vectors_for(lines); }
 
   Matrix<T const> a;
@@ -191,20 +191,20 @@ struct ProductJob {
 };
 
 /// Covers the columns with whole tiles, and perhaps a half one.
-template <class T, int Lines, class Job>
-HWY_NOINLINE void sweep(Job const job, Index columns) {
-  constexpr int vectors = Job::vectors(Lines);
+template <class T, int Lines, class Tiles>
+HWY_NOINLINE void sweep(Tiles const tiles, Index columns) {
+  constexpr int vectors = Tiles::vectors(Lines);
   constexpr Index lanes = Tile<T, Lines, vectors>::lanes;
   static_assert(lanes <= most_lanes && (vectors - vectors / 2) * lanes <= line_overrun);
   Index column = 0;
-  for (; columns - column > vectors / 2 * lanes; column += vectors * lanes) job.template tile<Lines, vectors>(column);
-  if (column < columns) job.template tile<Lines, vectors / 2>(column);
+  for (; columns - column > vectors / 2 * lanes; column += vectors * lanes) tiles.template tile<Lines, vectors>(column);
+  if (column < columns) tiles.template tile<Lines, vectors / 2>(column);
 }
 
-template <class T, int Most = most_lines, class Job>
-HWY_INLINE void sweep_lines(Job const& job, Index lines, Index columns) {
-  if (lines == Most) return sweep<T, Most>(job, columns);
-  if constexpr (Most > 1) sweep_lines<T, Most - 1>(job, lines, columns);
+template <class T, int Most = most_lines, class Tiles>
+HWY_INLINE void sweep_lines(Tiles const& tiles, Index lines, Index columns) {
+  if (lines == Most) return sweep<T, Most>(tiles, columns);
+  if constexpr (Most > 1) sweep_lines<T, Most - 1>(tiles, lines, columns);
 }
 
 template <class T, int Odd>
@@ -212,43 +212,43 @@ HWY_INLINE void sum_even(LineSums const& sums, Index const* offsets, T const* fa
   if constexpr (Odd > 0) {
     if (sums.odd_lines < Odd) return sum_even<T, Odd - 1>(sums, offsets, factors, in, out);
   }
-  sweep_lines<T>(SumJob<T, Fold::sum, Odd>{sums, offsets, factors, in, out}, sums.lines - Odd, sums.columns);
+  sweep_lines<T>(SumTiles<T, Fold::sum, Odd>{sums, offsets, factors, in, out}, sums.lines - Odd, sums.columns);
 }
 
 template <class T>
 void sum_any(LineSums const& sums, Index const* offsets, T const* factors, T const* in, T* out) {
   if (sums.fold == Fold::none) {
-    sweep_lines<T>(SumJob<T, Fold::none>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
+    sweep_lines<T>(SumTiles<T, Fold::none>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
   } else if (sums.fold == Fold::sum) {
     sum_even<T, joins_odd_lines ? most_odd_lines : 0>(sums, offsets, factors, in, out);
   } else {
-    sweep_lines<T>(SumJob<T, Fold::difference>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
+    sweep_lines<T>(SumTiles<T, Fold::difference>{sums, offsets, factors, in, out}, sums.lines, sums.columns);
   }
 }
 
-/// Makes the rows of `out` in even blocks, each by the job that `job_for(rows, targets)` gives.
-template <class T, class JobFor>
-HWY_INLINE void sweep_rows(Matrix<T> out, JobFor const& job_for) {
+/// Makes the rows of `out` in even blocks, each by what `tiles_for(rows, targets)` gives.
+template <class T, class TilesFor>
+HWY_INLINE void sweep_rows(Matrix<T> out, TilesFor const& tiles_for) {
   Index targets[most_lines];
   for (int j = 0; j < most_lines; ++j) targets[j] = j * out.stride;
   Index const blocks = ceil_div(out.rows, most_lines);
   for (Index block = 0; block < blocks; ++block) {
     Range const rows = even_part(out.rows, blocks, block);
-    sweep_lines<T>(job_for(rows, targets), rows.size(), out.columns);
+    sweep_lines<T>(tiles_for(rows, targets), rows.size(), out.columns);
   }
 }
 
 template <class T>
 void multiply_any(Matrix<T const> a, Matrix<T const> b, Matrix<T> c, bool accumulate) {
   sweep_rows(c, [&](Range rows, Index const* targets) {
-    return ProductJob<T>{a.block(rows), b, c.row(rows.begin), targets, accumulate};
+    return ProductTiles<T>{a.block(rows), b, c.row(rows.begin), targets, accumulate};
   });
 }
 
 template <class T>
 void circle_any(LineSums const& sums, Index const* offsets, T const* factors, Matrix<T const> in, Matrix<T> out) {
   sweep_rows(out, [&](Range rows, Index const* targets) {
-    return CircleJob<T>{sums, offsets, factors, in.block(rows), out.row(rows.begin) + sums.targets[0], targets};
+    return CircleTiles<T>{sums, offsets, factors, in.block(rows), out.row(rows.begin) + sums.targets[0], targets};
   });
 }
 
@@ -262,29 +262,15 @@ void stream_any(T const* from, T bias, Index count, T* to) {
   for (; i < count; ++i) to[i] = from[i] + bias;
 }
 
-void stream_floats(float const* from, float bias, Index count, float* to) { stream_any(from, bias, count, to); }
-void stream_doubles(double const* from, double bias, Index count, double* to) { stream_any(from, bias, count, to); }
 bool can_join() { return joins_odd_lines; }
-void sum_floats(LineSums const& sums, Index const* offsets, float const* factors, float const* in, float* out) {
-  sum_any(sums, offsets, factors, in, out);
-}
-void sum_doubles(LineSums const& sums, Index const* offsets, double const* factors, double const* in, double* out) {
-  sum_any(sums, offsets, factors, in, out);
-}
-void circle_floats(LineSums const& sums, Index const* offsets, float const* factors, Matrix<float const> in,
-                   Matrix<float> out) {
-  circle_any(sums, offsets, factors, in, out);
-}
-void circle_doubles(LineSums const& sums, Index const* offsets, double const* factors, Matrix<double const> in,
-                    Matrix<double> out) {
-  circle_any(sums, offsets, factors, in, out);
-}
-void multiply_floats(Matrix<float const> a, Matrix<float const> b, Matrix<float> c, bool accumulate) {
-  multiply_any(a, b, c, accumulate);
-}
-void multiply_doubles(Matrix<double const> a, Matrix<double const> b, Matrix<double> c, bool accumulate) {
-  multiply_any(a, b, c, accumulate);
-}
+constexpr auto& stream_floats = stream_any<float>;
+constexpr auto& stream_doubles = stream_any<double>;
+constexpr auto& sum_floats = sum_any<float>;
+constexpr auto& sum_doubles = sum_any<double>;
+constexpr auto& circle_floats = circle_any<float>;
+constexpr auto& circle_doubles = circle_any<double>;
+constexpr auto& multiply_floats = multiply_any<float>;
+constexpr auto& multiply_doubles = multiply_any<double>;
 
 }  // namespace
 }  // namespace shardops::simd::HWY_NAMESPACE

@@ -41,18 +41,18 @@ struct Mirror {
 
 }  // namespace
 
-std::vector<Filter> split_filters(Problem const& problem, std::vector<Tap> const& taps) {
-  std::vector<Filter> filters(problem.filters);
+std::vector<Filter> split_filters(Geometry const& geometry, std::vector<Tap> const& taps) {
+  std::vector<Filter> filters(geometry.filters);
   for (Tap const& tap : taps) filters[tap.k].taps.push_back(tap);
   return filters;
 }
 
-void fold_filters(Problem const& problem, std::vector<Filter>& filters, double epsilon) {
+void fold_filters(Geometry const& geometry, std::vector<Filter>& filters, double epsilon) {
   for (Filter& filter : filters) {
     double largest = 0;
     for (Tap const& tap : filter.taps) largest = std::max(largest, std::abs(tap.value));
     // The second bound is the noise that float64 geometry leaves near a filter's zeros.
-    Mirror const mirror{problem.fine_width(), 2 * epsilon, std::max(1e-12, epsilon / 64) * largest};
+    Mirror const mirror{geometry.fine_width(), 2 * epsilon, std::max(1e-12, epsilon / 64) * largest};
     for (Fold const fold : {Fold::sum, Fold::difference}) {
       if (auto half = mirror.half(filter.taps, fold == Fold::sum ? 1 : -1); !half.empty()) {
         filter = {fold, std::move(half)};

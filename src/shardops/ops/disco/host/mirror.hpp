@@ -15,9 +15,9 @@ struct Filter {
 };
 
 /// The K filters of a row's sorted taps, none of them folded.
-std::vector<Filter> split_filters(Problem const& problem, std::vector<Tap> const& taps);
+std::vector<Filter> split_filters(Geometry const& geometry, std::vector<Tap> const& taps);
 
 /// Folds those that are even or odd in longitude, but for rounding errors in a type with this `epsilon`.
-void fold_filters(Problem const& problem, std::vector<Filter>& filters, double epsilon);
+void fold_filters(Geometry const& geometry, std::vector<Filter>& filters, double epsilon);
 
 }  // namespace shardops::disco

@@ -97,7 +97,7 @@ std::vector<SharedTerm> share_terms(Line const* lines, Index count) {
 template <class R>
 class Compiler {
  public:
-  Compiler(Job const& job, HostSizes const& sizes) : job_(job), problem_(job.problem), sizes_(sizes) {}
+  Compiler(Geometry const& geometry, RingLayout const& layout) : geometry_(geometry), layout_(layout) {}
 
   RowProgram<R> compile(std::vector<Tap> const& taps) {
     for (Tap const& tap : taps) {
@@ -105,9 +105,9 @@ class Compiler {
     }
     std::sort(program_.rows.begin(), program_.rows.end());
     program_.rows.erase(std::unique(program_.rows.begin(), program_.rows.end()), program_.rows.end());
-    std::vector<Filter> filters = split_filters(problem_, taps);
-    if (job_.can_fold()) fold_filters(problem_, filters, std::numeric_limits<R>::epsilon());
-    if (job_.schedule.weights_first()) {
+    std::vector<Filter> filters = split_filters(geometry_, taps);
+    if (layout_.folds) fold_filters(geometry_, filters, std::numeric_limits<R>::epsilon());
+    if (layout_.mixed()) {
       sum_by_shift(filters);
       end_list();
     } else {
@@ -117,14 +117,17 @@ class Compiler {
   }
 
  private:
-  void end_list() { program_.list_ends.push_back(static_cast<Index>(program_.steps.size())); }
+  void end_list() {
+    Index const first = program_.lists.empty() ? 0 : program_.lists.back().end;
+    program_.lists.push_back({first, static_cast<Index>(program_.steps.size())});
+  }
 
   /// Where in the ring the first position of row h reads, for an entry at longitude w, leaving out shift(w).
   Index unshifted(int h, Index w) const {
-    return h % sizes_.slots * sizes_.slot_stride + floor_mod(problem_.in_offset(w), problem_.in_step()) * sizes_.line +
-           sizes_.pad;
+    return h % layout_.slots * layout_.slot_stride +
+           floor_mod(geometry_.in_offset(w), geometry_.in_step()) * layout_.line + layout_.pad;
   }
-  Index shift(Index w) const { return floor_div(problem_.in_offset(w), problem_.in_step()); }
+  Index shift(Index w) const { return floor_div(geometry_.in_offset(w), geometry_.in_step()); }
 
   /// Appends the steps that make a block of lines. `like` gives what they have in common.
   void emit(Line const* lines, Index count, Step like, Index shift_all = 0) {
@@ -148,7 +151,7 @@ class Compiler {
 
   void append(Step& step, SharedTerm const& shared, Index shift_all) {
     program_.offsets.push_back(shared.term.offset + shift_all);
-    if (step.sums.fold != Fold::none || job_.circular()) program_.offsets.push_back(shared.term.image);
+    if (step.sums.fold != Fold::none || circular_) program_.offsets.push_back(shared.term.image);
     for (int j = 0; j < shared.lines; ++j) {
       program_.factors.push_back(static_cast<R>(shared.factors[j]));
       ++step.sums.terms[j];
@@ -158,23 +161,23 @@ class Compiler {
 
   Step step_of(Index extra_columns, bool accumulate) const {
     Step step;
-    step.sums.columns = static_cast<int>(job_.positions() + extra_columns);
+    step.sums.columns = static_cast<int>(layout_.positions + extra_columns);
     step.sums.accumulate = accumulate;
     return step;
   }
 
   Term term_of(Tap const& tap) const {
-    if (job_.circular()) return {unshifted(tap.h, tap.w), floor_mod(shift(tap.w), problem_.period()), tap.value};
+    if (circular_) return {unshifted(tap.h, tap.w), floor_mod(shift(tap.w), geometry_.period()), tap.value};
     return {unshifted(tap.h, tap.w) + shift(tap.w), unshifted(tap.h, -tap.w) + shift(-tap.w), tap.value};
   }
 
   /// Filters first: a line is a filter, and filters share the loads of the points that they have in common.
   void sum_by_filter(std::vector<Filter> const& filters) {
-    std::vector<std::vector<Line>> phases(problem_.out_step());
-    for (Index k = 0; k < problem_.filters; ++k) {
-      for (auto& lines : phases) lines.push_back({filters[k].fold, k * sizes_.out_line, {}});
+    std::vector<std::vector<Line>> phases(geometry_.out_step());
+    for (Index k = 0; k < geometry_.filters; ++k) {
+      for (auto& lines : phases) lines.push_back({filters[k].fold, k * layout_.out_line, {}});
       for (Tap const& tap : filters[k].taps) {
-        phases[problem_.out_phase(tap.w)][k].terms.push_back(term_of(tap));
+        phases[geometry_.out_phase(tap.w)][k].terms.push_back(term_of(tap));
       }
     }
     for (auto& lines : phases) {
@@ -182,7 +185,7 @@ class Compiler {
       std::stable_sort(lines.begin(), lines.end(), [](Line const& a, Line const& b) {
         return a.fold != b.fold ? a.fold < b.fold : a.terms.size() > b.terms.size();
       });
-      for (auto const& block : join_odd_lines(lines, !job_.circular()))
+      for (auto const& block : join_odd_lines(lines, !circular_))
         emit(block.data(), static_cast<Index>(block.size()), step_of(0, false));
       end_list();
     }
@@ -206,10 +209,11 @@ class Compiler {
     std::map<Offset, Line> by_offset;
     for (Filter const& filter : filters) {
       for (Tap const& tap : filter.taps) {
-        Offset const offset = filter.fold == Fold::none ? Offset{Fold::none, problem_.out_phase(tap.w), shift(tap.w), 0}
-                                                        : Offset{filter.fold, 0, 0, tap.w};
+        Offset const offset = filter.fold == Fold::none
+                                  ? Offset{Fold::none, geometry_.out_phase(tap.w), shift(tap.w), 0}
+                                  : Offset{filter.fold, 0, 0, tap.w};
         by_offset[offset].terms.push_back(
-            {unshifted(tap.h, tap.w) + tap.k * problem_.in_step() * sizes_.line, 0, tap.value});
+            {unshifted(tap.h, tap.w) + tap.k * geometry_.in_step() * layout_.line, 0, tap.value});
       }
     }
     std::vector<Offset> offsets;
@@ -244,14 +248,14 @@ class Compiler {
     std::map<Index, Line> uses;
     for (Index j = 0; j < count; ++j) {
       Offset const& offset = offsets[j];
-      Index const target = lines[j].target = problem_.out_step() * sizes_.out_line + j * sizes_.line + sizes_.pad;
+      Index const target = lines[j].target = geometry_.out_step() * layout_.out_line + j * layout_.line + layout_.pad;
       if (!folded) {
         uses[offset.phase].terms.push_back({target + offset.shift - least_shift, 0, 1});
         continue;
       }
       for (Index const side : {1, -1}) {
         double const sign = side < 0 && offset.fold == Fold::difference ? -1 : 1;
-        uses[problem_.out_phase(side * offset.w)].terms.push_back({target + shift(side * offset.w), 0, sign});
+        uses[geometry_.out_phase(side * offset.w)].terms.push_back({target + shift(side * offset.w), 0, sign});
         wrap = greater(wrap, std::abs(shift(side * offset.w)));
       }
     }
@@ -272,25 +276,25 @@ class Compiler {
     Step like = step_of(0, true);
     like.reads_sums = reads_sums;
     for (auto& [phase, line] : by_phase) {
-      line.target = phase * sizes_.out_line;
+      line.target = phase * layout_.out_line;
       emit(&line, 1, like);
     }
   }
 
-  Job const& job_;
-  Problem const& problem_;
-  HostSizes const& sizes_;
+  Geometry const& geometry_;
+  RingLayout const& layout_;
+  bool circular_ = layout_.content == RingContent::circles;
   RowProgram<R> program_;
 };
 
 }  // namespace
 
 template <class R>
-RowProgram<R> compile_row(Job const& job, HostSizes const& sizes, std::vector<Tap> const& taps) {
-  return Compiler<R>(job, sizes).compile(taps);
+RowProgram<R> compile_row(Geometry const& geometry, RingLayout const& layout, std::vector<Tap> const& taps) {
+  return Compiler<R>(geometry, layout).compile(taps);
 }
 
-template RowProgram<float> compile_row(Job const&, HostSizes const&, std::vector<Tap> const&);
-template RowProgram<double> compile_row(Job const&, HostSizes const&, std::vector<Tap> const&);
+template RowProgram<float> compile_row(Geometry const&, RingLayout const&, std::vector<Tap> const&);
+template RowProgram<double> compile_row(Geometry const&, RingLayout const&, std::vector<Tap> const&);
 
 }  // namespace shardops::disco

@@ -8,11 +8,48 @@
 
 #include <vector>
 
+#include "shardops/exec/buffer.hpp"
 #include "shardops/ops/disco/host/lines_simd.hpp"
 #include "shardops/ops/disco/plan/psi.hpp"
-#include "shardops/ops/disco/plan/schedule.hpp"
 
 namespace shardops::disco {
+
+/// A product with the weights has about this many terms, and with a side below the least it is too thin for a GEMM.
+constexpr Index terms_per_product = 108;
+constexpr Index least_gemm_side = 16;
+
+/// Of each row: an arc of x, a whole circle of x without padding, or an arc of the K mixtures for each output.
+enum class RingContent { arcs, circles, mixtures };
+
+/// A worker's memory, in elements of the real type. A line is one row of one plane, or its every in_step()-th or
+/// out_step()-th column.
+struct RingLayout {
+  RingContent content = RingContent::arcs;
+  Index positions = 0;
+  /// An input line has `pad` elements before its first position, and the next begins `line` further on.
+  Index pad = 0;
+  Index line = 0;
+  /// From one output line to the next.
+  Index out_line = 0;
+  /// The ring keeps the last `slots` rows of `channels` channels: of x, or if it is mixed of y.
+  Index slots = 0;
+  Index channels = 0;
+  Index channel_stride = 0;
+  Index slot_stride = 0;
+
+  // A kernel sets the rest.
+  /// Whether the two taps of a mirrored filter at w and -w may be taken as one.
+  bool folds = false;
+  bool thin = false;
+  /// The input channels in one product with the weights, and in one addition to y.
+  Index channels_per_product = 0;
+  Index channels_per_store = 0;
+  /// The sizes of that product's right-hand factor, and of the sums.
+  Index factor = 0;
+  Index sums = 0;
+
+  bool mixed() const { return content == RingContent::mixtures; }
+};
 
 struct Step {
   simd::LineSums sums;
@@ -27,8 +64,8 @@ struct Step {
 template <class R>
 struct RowProgram {
   std::vector<Step> steps;
-  /// Where in `steps` each list ends.
-  std::vector<Index> list_ends;
+  /// The steps of each list.
+  std::vector<Range> lists;
   std::vector<Index> offsets;
   std::vector<R> factors;
   /// The input rows that must be in the ring.
@@ -37,7 +74,14 @@ struct RowProgram {
   double work = 0;
 };
 
+/// One member of all rows' programs.
+template <class V>
+struct RaggedRows {
+  Buffer<V> values;
+  std::vector<V const*> rows;
+};
+
 template <class R>
-RowProgram<R> compile_row(Job const& job, HostSizes const& sizes, std::vector<Tap> const& taps);
+RowProgram<R> compile_row(Geometry const& geometry, RingLayout const& layout, std::vector<Tap> const& taps);
 
 }  // namespace shardops::disco

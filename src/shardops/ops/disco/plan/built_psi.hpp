@@ -12,7 +12,7 @@ namespace shardops::disco {
 /// Samples a basis on the grids, for a band of output rows, visiting only the points of each row's disc.
 class PsiBuilder {
  public:
-  PsiBuilder(Problem const& problem, DiscoFilter const& filter, Discs const& discs, Range out_rows);
+  PsiBuilder(Geometry const& geometry, DiscoFilter const& filter, Discs const& discs, Range out_rows);
 
   /// For each filter, the band's share of the divisor of the `mean` norm; zeros for any other norm.
   std::vector<double> mean_shares() const;
@@ -28,7 +28,7 @@ class PsiBuilder {
   void remove_means(std::vector<Tap>& taps) const;
   std::vector<double> divisors(std::vector<Tap> const& taps, std::vector<double> const& means) const;
 
-  Problem problem_;
+  Geometry geometry_;
   DiscoNorm norm_;
   Discs discs_;
   std::unique_ptr<Basis> basis_;

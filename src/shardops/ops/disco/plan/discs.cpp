@@ -36,14 +36,14 @@ Index first_from(std::vector<double> const& grid, double theta) {
 
 }  // namespace
 
-Discs::Discs(Problem const& problem, DiscoFilter const& filter) : problem_(problem) {
-  if (Index const count = filter_count(filter); count != problem.filters) {
+Discs::Discs(Geometry const& geometry, DiscoFilter const& filter) : geometry_(geometry) {
+  if (Index const count = filter_count(filter); count != geometry.filters) {
     throw InputError("weight", fmt::format("weight has K = {}, but kernel_shape = {} gives {} filters in this basis",
-                                           problem.filters, to_string(filter.kernel_shape), count));
+                                           geometry.filters, to_string(filter.kernel_shape), count));
   }
-  theta_in_ = checked_colatitudes("grid_in", filter.grid_in, problem.height);
-  theta_out_ = checked_colatitudes("grid_out", filter.grid_out, problem.out_height);
-  cutoff_ = cutoff_of(filter, problem.transpose ? theta_in_ : theta_out_);
+  theta_in_ = checked_colatitudes("grid_in", filter.grid_in, geometry.height);
+  theta_out_ = checked_colatitudes("grid_out", filter.grid_out, geometry.out_height);
+  cutoff_ = cutoff_of(filter, geometry.transpose ? theta_in_ : theta_out_);
   outer_ = std::min(radius() + 1e-7, pi + 1e-7);
 }
 
@@ -56,7 +56,7 @@ Range Discs::rows_near(Index t) const { return near(theta_in_, theta_out_[t]); }
 Index Discs::half_width(Index t, Index h) const {
   double const a = theta_out_[t];
   double const b = theta_in_[h];
-  Index const width = problem_.fine_width();
+  Index const width = geometry_.fine_width();
   if (std::min(a + b, 2 * pi - a - b) <= outer_) return width / 2;
   // The law of haversines, which stays accurate for small discs.
   double const room = std::sin((outer_ + a - b) / 2) * std::sin((outer_ - a + b) / 2);
@@ -72,7 +72,7 @@ double Discs::points(Index t) const {
   for (int sample = 0; sample < samples; ++sample) {
     Range const part = even_part(rows.size(), samples, sample);
     Index const row = rows.begin + part.begin + part.size() / 2;
-    count += part.size() * lesser(2 * half_width(t, row) + 1, problem_.fine_width());
+    count += part.size() * lesser(2 * half_width(t, row) + 1, geometry_.fine_width());
   }
   return static_cast<double>(count);
 }
@@ -96,7 +96,7 @@ Reach Discs::reach(Range out_rows) const {
   reach.rows = {rows_near(out_rows.begin).begin, rows_near(out_rows.end - 1).end};
   reach.columns.assign(reach.rows.size(), Reach::unread);
   for (Index h = reach.rows.begin; h < reach.rows.end; ++h) {
-    if (Index const half = widest(out_rows, h); half >= 0) reach.widen(problem_, h, half);
+    if (Index const half = widest(out_rows, h); half >= 0) reach.widen(geometry_, h, half);
   }
   for (Index t = out_rows.begin; t < out_rows.end; ++t) reach.depth = greater(reach.depth, rows_near(t).size());
   return reach;

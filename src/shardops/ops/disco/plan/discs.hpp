@@ -9,8 +9,8 @@ namespace shardops::disco {
 /// Where the filters of a built psi lie: which points of the two grids are within their radius of each other.
 class Discs {
  public:
-  /// Throws InputError if the filter does not suit the problem.
-  Discs(Problem const& problem, DiscoFilter const& filter);
+  /// Throws InputError if the filter does not suit the geometry.
+  Discs(Geometry const& geometry, DiscoFilter const& filter);
 
   double cutoff() const { return cutoff_; }
   /// A little more than the cutoff, so that no neighbour lies on the rim.
@@ -30,7 +30,7 @@ class Discs {
   Range near(std::vector<double> const& grid, double theta) const;
   Index widest(Range out_rows, Index h) const;
 
-  Problem problem_;
+  Geometry geometry_;
   std::vector<double> theta_in_;
   std::vector<double> theta_out_;
   double cutoff_ = 0;

@@ -20,23 +20,23 @@ void check_index(int axis, char const* meaning, Index value, Index limit) {
                                meaning, limit));
 }
 
-Entry read_entry(Problem const& problem, Range rows, Index k, Index centre, Index point, double value) {
-  Index const width = problem.fine_width();
-  check_index(0, "the filter", k, problem.filters);
-  if (problem.transpose) {
+Nonzero read_entry(Geometry const& geometry, Range rows, Index k, Index centre, Index point, double value) {
+  Index const width = geometry.fine_width();
+  check_index(0, "the filter", k, geometry.filters);
+  if (geometry.transpose) {
     check_index(1, "the input latitude", centre, rows.size());
-    check_index(2, "the output point", point, problem.out_height * width);
+    check_index(2, "the output point", point, geometry.out_height * width);
   } else {
-    check_index(1, "the output latitude", centre, problem.out_height);
+    check_index(1, "the output latitude", centre, geometry.out_height);
     check_index(2, "the input point", point, rows.size() * width);
   }
   if (!std::isfinite(value)) {
     throw InputError("psi_values", fmt::format("psi_values has {} at the indices ({}, {}, {}), and must be finite",
                                                value, k, centre, point));
   }
-  Index const h = rows.begin + (problem.transpose ? centre : point / width);
+  Index const h = rows.begin + (geometry.transpose ? centre : point / width);
   Index const w = point % width - (point % width > width / 2 ? width : 0);
-  return {problem.transpose ? point / width : centre,
+  return {geometry.transpose ? point / width : centre,
           {static_cast<int>(k), static_cast<int>(h), static_cast<int>(w), value}};
 }
 
@@ -55,12 +55,12 @@ std::vector<Tap> coalesced(std::vector<Tap> taps) {
   return distinct;
 }
 
-Reach reach_of(Problem const& problem, std::vector<std::vector<Tap>> const& rows) {
-  Reach reach{{0, problem.height}, std::vector<Index>(problem.height, Reach::unread)};
+Reach reach_of(Geometry const& geometry, std::vector<std::vector<Tap>> const& rows) {
+  Reach reach{{0, geometry.height}, std::vector<Index>(geometry.height, Reach::unread)};
   for (auto const& taps : rows) {
-    Range read{problem.height, 0};
+    Range read{geometry.height, 0};
     for (Tap const& tap : taps) {
-      reach.widen(problem, tap.h, std::abs(tap.w));
+      reach.widen(geometry, tap.h, std::abs(tap.w));
       read = {lesser<Index>(read.begin, tap.h), greater<Index>(read.end, tap.h + 1)};
     }
     reach.depth = greater(reach.depth, read.size());
@@ -78,39 +78,40 @@ double cover_of(std::vector<std::vector<Tap>> const& rows) {
   });
   double taps = 0;
   for (auto const& row : rows) taps += static_cast<double>(row.size());
-  return taps / std::max(1.0, std::accumulate(points.begin(), points.end(), 0.0));
+  return taps == 0 ? 1 : taps / std::accumulate(points.begin(), points.end(), 0.0);
 }
 
 }  // namespace
 
-std::vector<Entry> read_entries(Problem const& problem, Range rows, std::vector<Index> const& indices,
-                                std::vector<double> const& values) {
+std::vector<Nonzero> read_entries(Geometry const& geometry, Range rows, std::vector<Index> const& indices,
+                                  std::vector<double> const& values) {
   std::size_t const count = values.size();
   auto const entry = [&](std::size_t i) {
     if (i % 65536 == 0) heartbeat();
-    return read_entry(problem, rows, indices[i], indices[count + i], indices[2 * count + i], values[i]);
+    return read_entry(geometry, rows, indices[i], indices[count + i], indices[2 * count + i], values[i]);
   };
-  std::vector<std::size_t> starts(problem.out_height + 1);
+  std::vector<std::size_t> starts(geometry.out_height + 1);
   for (std::size_t i = 0; i < count; ++i) ++starts[entry(i).t + 1];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<Entry> entries(count);
+  std::vector<Nonzero> entries(count);
   for (std::size_t i = 0; i < count; ++i) {
-    Entry const next = entry(i);
+    Nonzero const next = entry(i);
     entries[starts[next.t]++] = next;
   }
   return entries;
 }
 
-PsiRows gather_rows(Problem const& problem, Range out_rows, std::vector<Entry> entries) {
+PsiRows gather_rows(Geometry const& geometry, Range out_rows, std::vector<Nonzero> entries) {
   std::vector<std::size_t> counts(out_rows.size());
-  for (Entry const& entry : entries) ++counts[entry.t - out_rows.begin];
+  for (Nonzero const& entry : entries) ++counts[entry.t - out_rows.begin];
   std::vector<std::vector<Tap>> loose(out_rows.size());
   for (std::size_t row = 0; row < loose.size(); ++row) loose[row].reserve(counts[row]);
-  for (Entry const& entry : entries) loose[entry.t - out_rows.begin].push_back(entry.tap);
-  std::vector<Entry>().swap(entries);
+  for (Nonzero const& entry : entries) loose[entry.t - out_rows.begin].push_back(entry.tap);
+  std::vector<Nonzero>().swap(entries);
   auto const rows = std::make_shared<std::vector<std::vector<Tap>>>(
       map_rows({0, out_rows.size()}, [&](Index row) { return coalesced(std::move(loose[row])); }));
-  return {reach_of(problem, *rows), cover_of(*rows), [rows, out_rows](Index t) { return (*rows)[t - out_rows.begin]; }};
+  return {reach_of(geometry, *rows), cover_of(*rows),
+          [rows, out_rows](Index t) { return (*rows)[t - out_rows.begin]; }};
 }
 
 }  // namespace shardops::disco

@@ -31,7 +31,7 @@ class Messages {
 };
 
 /// Some columns of a row, and where in a peer's message they are.
-struct Parcel {
+struct Segment {
   int peer;
   Index row;
   Range columns;
@@ -40,8 +40,8 @@ struct Parcel {
 
 class Planner {
  public:
-  Planner(Problem const& problem, Split const& split, int polar, int azimuth, Reach const& reach)
-      : problem_(problem),
+  Planner(Geometry const& geometry, Split const& split, int polar, int azimuth, Reach const& reach)
+      : geometry_(geometry),
         split_(split),
         polar_(polar),
         azimuth_(azimuth),
@@ -77,61 +77,61 @@ class Planner {
     return {received, from, {}, columns.size()};
   }
 
-  void pack(Exchange& exchange, Messages& messages, std::vector<Parcel> const& parcels, Index& points) const {
+  void pack(Exchange& exchange, Messages& messages, std::vector<Segment> const& segments, Index& points) const {
     exchange.sends = messages.stack(points);
-    for (Parcel const& parcel : parcels) {
-      exchange.packing.push_back(source(parcel.row, parcel.columns));
-      exchange.packing.back().to = messages.place(parcel.peer, parcel.offset);
+    for (Segment const& segment : segments) {
+      exchange.packing.push_back(source(segment.row, segment.columns));
+      exchange.packing.back().to = messages.place(segment.peer, segment.offset);
     }
   }
 
   void send_rows(std::vector<std::vector<Index>> const& readers) {
     Messages messages(split_.rows.size());
-    std::vector<Parcel> parcels;
+    std::vector<Segment> segments;
     for (int peer = 0; peer < static_cast<int>(readers.size()); ++peer) {
       if (peer == polar_ || own_.columns.empty()) continue;
       for (Index const row : readers[peer]) {
-        parcels.push_back({peer, row, own_.columns, messages.append(peer, own_.columns.size())});
+        segments.push_back({peer, row, own_.columns, messages.append(peer, own_.columns.size())});
       }
     }
-    pack(plan_.polar, messages, parcels, plan_.sizes.polar_sent);
+    pack(plan_.polar, messages, segments, plan_.sizes.polar_sent);
   }
 
   void receive_rows() {
     Messages messages(split_.rows.size());
-    std::vector<Parcel> parcels;
+    std::vector<Segment> segments;
     for_each_row_read([&](Index row) {
       int const peer = owner_of(split_.rows, row);
-      if (peer != polar_) parcels.push_back({peer, row, own_.columns, messages.append(peer, own_.columns.size())});
+      if (peer != polar_) segments.push_back({peer, row, own_.columns, messages.append(peer, own_.columns.size())});
     });
     plan_.polar.receives = messages.stack(plan_.sizes.received);
-    for (Parcel const& parcel : parcels) {
-      received_rows_[parcel.row - reach_.rows.begin] = messages.place(parcel.peer, parcel.offset);
+    for (Segment const& segment : segments) {
+      received_rows_[segment.row - reach_.rows.begin] = messages.place(segment.peer, segment.offset);
     }
   }
 
-  Range arc(int azimuth, Index row) const { return problem_.arc(split_.out_columns[azimuth], reach_.of(row)); }
+  Range arc(int azimuth, Index row) const { return geometry_.arc(split_.out_columns[azimuth], reach_.of(row)); }
 
   void send_arcs() {
     Messages messages(split_.columns.size());
-    std::vector<Parcel> parcels;
+    std::vector<Segment> segments;
     // From here the circle has three parts: before, own and after.
-    std::vector<Range> const thirds{{0, own_.columns.begin}, own_.columns, {own_.columns.end, problem_.width}};
+    std::vector<Range> const thirds{{0, own_.columns.begin}, own_.columns, {own_.columns.end, geometry_.width}};
     for (int peer = 0; peer < static_cast<int>(split_.columns.size()); ++peer) {
       if (peer == azimuth_) continue;
       for_each_row_read([&](Index row) {
         for_each_owner(thirds, arc(peer, row), [&](int third, Range columns) {
-          if (third == 1) parcels.push_back({peer, row, columns, messages.append(peer, columns.size())});
+          if (third == 1) segments.push_back({peer, row, columns, messages.append(peer, columns.size())});
         });
       });
     }
-    pack(plan_.azimuth, messages, parcels, plan_.sizes.azimuth_sent);
+    pack(plan_.azimuth, messages, segments, plan_.sizes.azimuth_sent);
   }
 
   /// An arc that is longer than the circle has some columns twice.
   void add_to_arc(Index row, Range columns, Run const& run) {
     Range const whole = arc(azimuth_, row);
-    for (Index const turn : {-problem_.width, Index{0}, problem_.width}) {
+    for (Index const turn : {-geometry_.width, Index{0}, geometry_.width}) {
       Range const part = intersect(whole, {columns.begin + turn, columns.end + turn});
       if (part.empty()) continue;
       Run piece = run;
@@ -144,20 +144,20 @@ class Planner {
 
   void receive_arcs() {
     Messages messages(split_.columns.size());
-    std::vector<Parcel> parcels;
+    std::vector<Segment> segments;
     for_each_row_read([&](Index row) {
       for_each_owner(split_.columns, arc(azimuth_, row), [&](int peer, Range columns) {
         if (peer == azimuth_) return add_to_arc(row, columns, source(row, columns));
-        parcels.push_back({peer, row, columns, messages.append(peer, columns.size())});
+        segments.push_back({peer, row, columns, messages.append(peer, columns.size())});
       });
     });
     plan_.azimuth.receives = messages.stack(plan_.sizes.received);
-    for (Parcel const& parcel : parcels) {
-      add_to_arc(parcel.row, parcel.columns, {true, messages.place(parcel.peer, parcel.offset), {}, 0});
+    for (Segment const& segment : segments) {
+      add_to_arc(segment.row, segment.columns, {true, messages.place(segment.peer, segment.offset), {}, 0});
     }
   }
 
-  Problem const& problem_;
+  Geometry const& geometry_;
   Split const& split_;
   int polar_;
   int azimuth_;
@@ -169,9 +169,9 @@ class Planner {
 
 }  // namespace
 
-HaloPlan plan_halo(Problem const& problem, Split const& split, int polar, int azimuth, Reach const& reach,
+HaloPlan plan_halo(Geometry const& geometry, Split const& split, int polar, int azimuth, Reach const& reach,
                    std::vector<std::vector<Index>> const& readers) {
-  return Planner(problem, split, polar, azimuth, reach).plan(readers);
+  return Planner(geometry, split, polar, azimuth, reach).plan(readers);
 }
 
 }  // namespace shardops::disco

@@ -3,6 +3,7 @@
 // Who sends what. First the polar ranks exchange whole rows of their own columns. Then the azimuth ranks exchange
 // arcs, of the rows just received too, so that corners need no message of their own.
 
+#include <limits>
 #include <vector>
 
 #include "shardops/ops/disco/plan/reach.hpp"
@@ -49,18 +50,25 @@ struct HaloSizes {
 
   /// The two exchanges use one buffer in turn.
   Index outgoing() const { return greater(polar_sent, azimuth_sent); }
+  /// How many planes' messages fit a third of the workspace.
+  Index most_planes(Index operand_bytes, Index workspace_bytes) const {
+    Index const points = outgoing() + received;
+    return points == 0 ? std::numeric_limits<Index>::max() : workspace_bytes / 3 / (points * operand_bytes);
+  }
 };
+
+/// For each of Reach::rows, the runs that make up its arc. `to.offset` counts from the arc's start.
+using Arcs = std::vector<std::vector<Run>>;
 
 struct HaloPlan {
   Exchange polar;
   Exchange azimuth;
   HaloSizes sizes;
-  /// For each of Reach::rows, the runs that make up its arc. `to.offset` counts from the arc's start.
-  std::vector<std::vector<Run>> arcs;
+  Arcs arcs;
 };
 
 /// `readers[i]` lists the rows of this rank that polar rank i reads.
-HaloPlan plan_halo(Problem const& problem, Split const& split, int polar, int azimuth, Reach const& reach,
+HaloPlan plan_halo(Geometry const& geometry, Split const& split, int polar, int azimuth, Reach const& reach,
                    std::vector<std::vector<Index>> const& readers);
 
 /// Calls `visit(owner, columns)` for the parts of `arc` that each azimuth rank holds, with no column twice.

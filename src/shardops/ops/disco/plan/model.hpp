@@ -6,47 +6,44 @@
 #include <vector>
 
 #include "shardops/core/cost.hpp"
-#include "shardops/ops/disco/plan/basis.hpp"
+#include "shardops/ops/disco/kernel.hpp"
 #include "shardops/ops/disco/plan/discs.hpp"
-#include "shardops/ops/disco/plan/schedule.hpp"
 
 namespace shardops::disco {
 
 /// What is known of psi before it is built or read.
-class Outline {
+class Sparsity {
  public:
-  /// Throws InputError if the filter does not suit the problem.
-  Outline(Problem const& problem, DiscoFilter const& filter);
+  /// Throws InputError if the filter does not suit the geometry.
+  Sparsity(Geometry const& geometry, DiscoFilter const& filter);
   /// A given psi, which may reach anywhere.
-  Outline(Problem const& problem, Index entries);
+  Sparsity(Geometry const& geometry, Index entries);
 
-  Problem const& problem() const { return problem_; }
+  Geometry const& geometry() const { return geometry_; }
   std::optional<Discs> const& discs() const { return discs_; }
-  BasisTraits const& traits() const { return traits_; }
-  Workload workload() const;
+  PsiSummary const& summary() const { return summary_; }
   /// The points under the filters of these output rows.
   double points(Range out_rows) const { return points_before_[out_rows.end] - points_before_[out_rows.begin]; }
   /// The input rows that they may read.
   Range rows_read(Range out_rows) const;
-  ReachSummary reach(Range out_rows) const;
+  Reach reach(Range out_rows) const;
 
  private:
-  Problem problem_;
+  Geometry geometry_;
   std::optional<Discs> discs_;
-  BasisTraits traits_;
+  PsiSummary summary_;
   std::vector<double> points_before_{0};
-  Index depth_ = 0;
 };
 
 /// How many of `ranks` should lie along the polar axis, for the least work and traffic on the busiest rank.
-int choose_polar_ranks(Outline const& outline, int ranks);
+int choose_polar_ranks(Sparsity const& sparsity, int ranks);
 
 /// The memory and traffic of each rank, where both grids are split evenly.
 class Prediction {
  public:
-  Prediction(Outline outline, int polar_ranks, int azimuth_ranks, Element operand, DiscoConvOptions const& options);
+  /// Throws InputError if the options name a kernel that does not apply.
+  Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, Element operand, DiscoConvOptions const& options);
 
-  Schedule const& schedule() const { return schedule_; }
   Cost cost(int polar, int azimuth) const;
 
  private:
@@ -63,11 +60,12 @@ class Prediction {
 
   ArcTraffic arc_traffic(Index reach) const;
   HaloSizes halo(int polar, int azimuth) const;
-  Job job(int polar, int azimuth) const;
 
-  Outline outline_;
+  Sparsity sparsity_;
   Split split_;
-  Schedule schedule_;
+  /// What all ranks have in common.
+  Problem problem_;
+  Entry const* kernel_;
   std::vector<Band> bands_;
   std::map<Index, ArcTraffic> arcs_;
 };

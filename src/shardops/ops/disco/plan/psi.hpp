@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardops/exec/host.hpp"
+#include "shardops/ops/disco/plan/basis.hpp"
 #include "shardops/ops/disco/plan/reach.hpp"
 
 namespace shardops::disco {
@@ -20,6 +21,15 @@ struct Tap {
   double value;
 
   friend bool operator<(Tap const& a, Tap const& b) { return std::tie(a.k, a.h, a.w) < std::tie(b.k, b.h, b.w); }
+};
+
+/// The whole of psi, as the cost model sees it.
+struct PsiSummary {
+  double entries = 0;
+  BasisTraits traits{};
+  /// The largest Reach::depth, and ReachSummary::padding.
+  Index depth = 0;
+  Index padding = 0;
 };
 
 /// The part of psi that makes one rank's output rows.

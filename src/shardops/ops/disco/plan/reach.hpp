@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "shardops/ops/disco/plan/problem.hpp"
+#include "shardops/ops/disco/plan/geometry.hpp"
 
 namespace shardops::disco {
 
@@ -22,11 +22,11 @@ struct Reach {
 
   /// Notes that `row` is read up to `half_width` columns of the finer grid away. It rounds up to a power of two, so
   /// that few different arcs occur.
-  void widen(Problem const& problem, Index row, Index half_width) {
+  void widen(Geometry const& geometry, Index row, Index half_width) {
     Index rounded = half_width > 0 ? 1 : 0;
-    while (rounded * problem.out_step() < half_width) rounded *= 2;
+    while (rounded * geometry.out_step() < half_width) rounded *= 2;
     Index& known = columns[row - rows.begin];
-    known = greater(known, lesser(rounded, ceil_div(problem.width, 2)));
+    known = greater(known, lesser(rounded, ceil_div(geometry.width, 2)));
   }
 };
 
@@ -38,6 +38,7 @@ struct ReachSummary {
     for (Index row = reach.rows.begin; row < reach.rows.end; ++row) {
       if (reach.of(row) == Reach::unread) continue;
       ++rows_by_reach[reach.of(row)];
+      padding += 2 * reach.of(row);
       if (first < 0) first = row;
       span = row + 1 - first;
     }
@@ -46,9 +47,9 @@ struct ReachSummary {
   Index widest() const { return rows_by_reach.empty() ? 0 : rows_by_reach.rbegin()->first; }
 
   /// The length of all the arcs that make these output columns.
-  Index arc_points(Problem const& problem, Range out_columns) const {
+  Index arc_points(Geometry const& geometry, Range out_columns) const {
     Index points = 0;
-    for (auto const& [reach, rows] : rows_by_reach) points += rows * problem.arc(out_columns, reach).size();
+    for (auto const& [reach, rows] : rows_by_reach) points += rows * geometry.arc(out_columns, reach).size();
     return points;
   }
 
@@ -56,6 +57,8 @@ struct ReachSummary {
   Index depth = 0;
   /// The rows from the first that is read to the last.
   Index span = 0;
+  /// The points that the arcs of a plane have beyond their positions.
+  Index padding = 0;
 };
 
 }  // namespace shardops::disco

@@ -21,7 +21,7 @@ constexpr double real(Index value) { return static_cast<double>(value); }
 
 /// The whole layer. Its filters are applied at period() positions round a circle: position p is input column
 /// p * in_step() and output column p * out_step(). One of the two steps is 1.
-struct Problem {
+struct Geometry {
   Index batch = 0;
   Index channels = 0;
   Index outputs = 0;
@@ -35,6 +35,7 @@ struct Problem {
 
   Index group_channels() const { return channels / groups; }
   Index group_outputs() const { return outputs / groups; }
+  Index weights() const { return outputs * group_channels() * filters; }
   /// A slab is one group of one sample.
   Index slabs() const { return batch * groups; }
   Index period() const { return lesser(width, out_width); }
@@ -54,8 +55,8 @@ struct Problem {
 };
 
 /// From the shapes of the whole x, weight and bias (of no axes if there is none). Throws InputError.
-Problem make_problem(Shape const& x, Shape const& weight, Shape const& bias, Index out_height, Index out_width,
-                     DiscoConvOptions const& options);
+Geometry make_geometry(Shape const& x, Shape const& weight, Shape const& bias, Index out_height, Index out_width,
+                       DiscoConvOptions const& options);
 
 /// One rank's part of both grids.
 struct Patch {
@@ -77,7 +78,7 @@ struct Split {
   }
 };
 
-Split even_split(Problem const& problem, int polar_ranks, int azimuth_ranks);
+Split even_split(Geometry const& geometry, int polar_ranks, int azimuth_ranks);
 
 /// The part that holds `index`, of parts that lie end to end.
 int owner_of(std::vector<Range> const& parts, Index index);
@@ -101,10 +102,11 @@ void for_each_piece(Range whole, Index size, Visit const& visit) {
     visit(Range{first, lesser(first + size, whole.end)});
 }
 
+/// Calls `visit(part)` for parts of `whole` that are no larger than `largest`.
 template <class Visit>
-void for_each_pass(Range slabs, Index slab_channels, Pass const& largest, Visit const& visit) {
-  for_each_piece(slabs, largest.slabs.size(), [&](Range some) {
-    for_each_piece({0, slab_channels}, largest.channels.size(), [&](Range channels) { visit(Pass{some, channels}); });
+void for_each_pass(Pass const& whole, Pass const& largest, Visit const& visit) {
+  for_each_piece(whole.slabs, largest.slabs.size(), [&](Range some) {
+    for_each_piece(whole.channels, largest.channels.size(), [&](Range channels) { visit(Pass{some, channels}); });
   });
 }
 

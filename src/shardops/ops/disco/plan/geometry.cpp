@@ -1,4 +1,4 @@
-#include "shardops/ops/disco/plan/problem.hpp"
+#include "shardops/ops/disco/plan/geometry.hpp"
 
 #include <fmt/core.h>
 
@@ -53,19 +53,19 @@ std::vector<Range> even_parts(Index size, int parts) {
 
 }  // namespace
 
-Range Problem::positions(Range out_columns) const {
+Range Geometry::positions(Range out_columns) const {
   if (out_columns.empty()) return {};
   return {out_columns.begin / out_step(), ceil_div(out_columns.end, out_step())};
 }
 
-Range Problem::arc(Range out_columns, Index reach) const {
+Range Geometry::arc(Range out_columns, Index reach) const {
   Range const own = positions(out_columns);
   if (own.empty()) return {};
   return {own.begin * in_step() - reach, (own.end - 1) * in_step() + reach + 1};
 }
 
-Problem make_problem(Shape const& x, Shape const& weight, Shape const& bias, Index out_height, Index out_width,
-                     DiscoConvOptions const& options) {
+Geometry make_geometry(Shape const& x, Shape const& weight, Shape const& bias, Index out_height, Index out_width,
+                       DiscoConvOptions const& options) {
   check_channels(x, weight, bias, options.groups);
   check_grid("x", x[2], x[3]);
   check_grid("out_shape", out_height, out_width);
@@ -80,9 +80,9 @@ Problem make_problem(Shape const& x, Shape const& weight, Shape const& bias, Ind
   return {x[0], x[1], weight[0], options.groups, weight[2], x[2], x[3], out_height, out_width, options.transpose};
 }
 
-Split even_split(Problem const& problem, int polar_ranks, int azimuth_ranks) {
-  return {even_parts(problem.height, polar_ranks), even_parts(problem.out_height, polar_ranks),
-          even_parts(problem.width, azimuth_ranks), even_parts(problem.out_width, azimuth_ranks)};
+Split even_split(Geometry const& geometry, int polar_ranks, int azimuth_ranks) {
+  return {even_parts(geometry.height, polar_ranks), even_parts(geometry.out_height, polar_ranks),
+          even_parts(geometry.width, azimuth_ranks), even_parts(geometry.out_width, azimuth_ranks)};
 }
 
 int owner_of(std::vector<Range> const& parts, Index index) {

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <algorithm>
+
+#include "shardops/ops/disco/host/ring.hpp"
+
+namespace shardops::disco {
+
+/// The ring holds rows of x. The K filtered lines of a few channels go from the cache straight into the product with
+/// the weights.
+template <class T>
+class HostFiltersFirst : public RingKernel<T> {
+ public:
+  HostFiltersFirst(Space const& /*space*/, Problem const& problem, RingContent content = RingContent::arcs)
+      : RingKernel<T>(problem, layout_of(problem, content)) {}
+
+  static bool applies(Problem const& problem) { return problem.options.algorithm != DiscoAlgorithm::weights_first; }
+  static KernelMemory memory(Problem const& problem, RingContent content = RingContent::arcs) {
+    RingLayout const layout = layout_of(problem, content);
+    BasisTraits const& traits = problem.psi.traits;
+    Index const filters = problem.geometry.filters;
+    bool const circles = content == RingContent::circles;
+    bool const dense = traits.dense && !circles;
+    bool const folded = traits.mirrored && layout.folds;
+    bool const apart = folded && !simd::odd_lines_can_join() && filters > 1;
+    Index const block = simd::most_lines + (folded && !apart ? simd::most_odd_lines : 0);
+    Index const blocks = dense ? greater<Index>(ceil_div(filters, block), apart ? 2 : 1) : filters;
+    double const offsets = problem.points * (dense ? real(blocks) : traits.cover) * (circles ? 2 : 1);
+    double const lists = real(problem.patch.out_rows.size() * problem.geometry.out_step());
+    return RingKernel<T>::memory_with(problem, layout, offsets, lists * real(blocks) + offsets / 512);
+  }
+  std::string method() const override { return layout_.thin ? "filters_first simd thin" : "filters_first simd gemm"; }
+
+ protected:
+  using R = Real<T>;
+  using Worker = typename RingKernel<T>::Worker;
+  using RingKernel<T>::geometry_;
+  using RingKernel<T>::layout_;
+
+ private:
+  static RingLayout layout_of(Problem const& problem, RingContent content) {
+    Geometry const& g = problem.geometry;
+    RingLayout layout = ring_layout(problem, content);
+    layout.folds = g.out_step() == 1 && content == RingContent::arcs;
+    layout.thin = lesser(g.group_outputs(), g.group_channels() * g.filters) < least_gemm_side;
+    layout.channels_per_product = even_piece(layout.channels, terms_per_product / g.filters);
+    layout.channels_per_store = layout.channels;
+    layout.factor = layout.channels_per_product * g.filters * layout.out_line;
+    layout.sums = g.out_step() * g.group_outputs() * layout.out_line;
+    return layout;
+  }
+
+  void load(Worker const& worker, Index h, Index i) const {
+    this->load_lines(worker, h, worker.channels.begin + i, this->slot(worker, h) + i * layout_.channel_stride);
+  }
+
+  /// If all that the band reads fits the ring, copies it in the order of memory. A scattered psi would ask for the rows
+  /// at random.
+  void preload(Worker const& worker, Range band) const override {
+    Range rows{geometry_.height, 0};
+    for (Index row = band.begin; row < band.end; ++row) {
+      std::vector<int> const& read = this->programs_[row].rows;
+      if (!read.empty()) rows = {lesser<Index>(rows.begin, read.front()), greater<Index>(rows.end, read.back() + 1)};
+    }
+    if (rows.size() > layout_.slots) return;
+    for (Index i = 0; i < worker.channels.size(); ++i) {
+      for (Index h = rows.begin; h < rows.end; ++h) load(worker, h, i);
+    }
+    for (Index h = rows.begin; h < rows.end; ++h) worker.slot_rows[h % layout_.slots] = h;
+  }
+
+  void fill_slot(Worker const& worker, Index h) const override {
+    for (Index i = 0; i < worker.channels.size(); ++i) load(worker, h, i);
+  }
+
+  void make_row(Worker const& worker, Index row) const override {
+    Index const filters = geometry_.filters;
+    Index const line = layout_.out_line;
+    Index const lines = geometry_.out_step() * line;
+    Index const positions = layout_.positions;
+    Range const outputs{this->first_output(worker), this->first_output(worker) + geometry_.group_outputs()};
+    Matrix<R const> const weight(this->weight_.data(), geometry_.outputs, geometry_.group_channels() * filters);
+    for (Index phase = 0; phase < geometry_.out_step(); ++phase) {
+      for_each_piece(worker.channels, layout_.channels_per_product, [&](Range some) {
+        R const* const first = worker.ring + (some.begin - worker.channels.begin) * layout_.channel_stride;
+        this->execute(row, phase, {first, some.size(), positions, layout_.channel_stride},
+                      {worker.factor, some.size(), positions, filters * line});
+        this->multiply(weight.block(outputs, {some.begin * filters, some.end * filters}),
+                       {worker.factor, some.size() * filters, positions, line},
+                       {worker.sums + phase * line, outputs.size(), positions, lines},
+                       some.begin > worker.channels.begin);
+      });
+    }
+    for (Index o = 0; o < outputs.size(); ++o) {
+      this->store(worker, row, o, worker.sums + o * lines, worker.channels.begin == 0);
+    }
+  }
+};
+
+}  // namespace shardops::disco

@@ -1,0 +1,246 @@
+#include "shardops/ops/disco/host/ring.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+#include <utility>
+
+#include "shardops/exec/gemm/host_gemm.hpp"
+#include "shardops/exec/gemm/panels.hpp"
+#include "shardops/ops/disco/device/copies.hpp"
+
+namespace shardops::disco {
+namespace {
+
+constexpr Index line_alignment = 16;
+
+/// An odd number of aligned blocks, so that lines spread over the sets of a cache.
+Index spaced(Index size) { return (ceil_div(size, line_alignment) | 1) * line_alignment; }
+
+/// Moves one member of all programs into one buffer.
+template <class R, class V>
+RaggedRows<V> join(char const* label, std::vector<RowProgram<R>>& programs, std::vector<V> RowProgram<R>::*member) {
+  Index size = 0;
+  for (auto const& program : programs) size += static_cast<Index>((program.*member).size());
+  RaggedRows<V> joined{Buffer<V>(label, size), {}};
+  V* next = joined.values.data();
+  for (auto& program : programs) {
+    joined.rows.push_back(next);
+    next = std::uninitialized_copy((program.*member).begin(), (program.*member).end(), next);
+    std::vector<V>().swap(program.*member);
+  }
+  return joined;
+}
+
+/// Cuts rows into about `count` bands of equal work.
+std::vector<Range> bands_of(std::vector<double> const& work, Index count) {
+  double const share = std::accumulate(work.begin(), work.end(), 0.0) / static_cast<double>(count);
+  std::vector<Range> bands;
+  double done = 0;
+  Index first = 0;
+  for (Index row = 0, rows = static_cast<Index>(work.size()); row < rows; ++row) {
+    done += work[row];
+    if (row + 1 < rows && done + work[row + 1] / 2 < share * static_cast<double>(bands.size() + 1)) continue;
+    bands.push_back({first, row + 1});
+    first = row + 1;
+  }
+  return bands;
+}
+
+/// It pays where there is little arithmetic for each value, and y is written once and too large to stay in the cache.
+bool should_stream(Problem const& problem, RingLayout const& layout) {
+  Geometry const& g = problem.geometry;
+  Index const values = g.batch * g.outputs * problem.patch.out_rows.size() * problem.patch.out_columns.size();
+  return layout.thin && layout.channels_per_store == g.group_channels() && values >= Index{1} << 20;
+}
+
+}  // namespace
+
+RingLayout ring_layout(Problem const& problem, RingContent content) {
+  Geometry const& g = problem.geometry;
+  ReachSummary const& reach = problem.reach;
+  bool const mixed = content == RingContent::mixtures;
+  RingLayout layout{content, g.positions(problem.patch.out_columns).size()};
+  if (content != RingContent::circles) layout.pad = round_up(ceil_div(reach.widest(), g.in_step()), line_alignment);
+  layout.line = spaced(layout.positions + 2 * layout.pad + simd::line_overrun + simd::most_lines);
+  layout.out_line = spaced(layout.positions + simd::line_overrun);
+  // With most of the rows it may as well have all, so that none is copied twice.
+  layout.slots = greater<Index>(4 * reach.depth > 3 * reach.span ? reach.span : reach.depth, 1);
+  layout.channel_stride = g.in_step() * layout.line * (mixed ? g.filters : 1);
+  Index const budget = lesser(Index{4} << 20, problem.workspace_limit() / host_workers() / 2) / problem.real_bytes();
+  layout.channels = even_piece(mixed ? g.group_outputs() : problem.pass.channels.size(),
+                               budget / (layout.slots * layout.channel_stride));
+  layout.slot_stride = spaced(layout.channels * layout.channel_stride);
+  return layout;
+}
+
+template <class T>
+RingKernel<T>::RingKernel(Problem const& problem, RingLayout const& layout)
+    : problem_(problem),
+      geometry_(problem.geometry),
+      layout_(layout),
+      weight_("shardops::disco::weight", geometry_.weights()),
+      workers_(count_workers(problem, layout)),
+      streams_(should_stream(problem, layout)),
+      small_products_(panel_columns<R>(1) > 0) {}
+
+template <class T>
+Index RingKernel<T>::worker_bytes(RingLayout const& layout) {
+  return round_up(Workspace::bytes_for([&](Workspace& workspace) { return Worker(workspace, layout); }), 64);
+}
+
+/// Fewer than the threads only if memory is short. The rings are the working copy of x.
+template <class T>
+Index RingKernel<T>::count_workers(Problem const& problem, RingLayout const& layout) {
+  Index const planes = problem.geometry.batch * problem.geometry.channels;
+  Index const shard = planes * problem.patch.rows.size() * problem.patch.columns.size() * Index{sizeof(T)};
+  return clamped<Index>((problem.workspace_limit() + shard) / worker_bytes(layout), 1, host_workers());
+}
+
+template <class T>
+KernelMemory RingKernel<T>::memory_with(Problem const& problem, RingLayout const& layout, double offsets,
+                                        double steps) {
+  BasisTraits const& traits = problem.psi.traits;
+  double const factors = problem.points * traits.cover / (traits.mirrored && layout.folds ? 2 : 1);
+  return {(real(problem.geometry.weights()) + factors) * sizeof(R) + offsets * sizeof(Index) + steps * sizeof(Step),
+          count_workers(problem, layout) * worker_bytes(layout)};
+}
+
+template <class T>
+void RingKernel<T>::set_psi(Space const& /*space*/, PsiRows const& psi, Arcs const& arcs) {
+  reach_ = psi.reach;
+  arcs_ = arcs;
+  programs_ =
+      map_rows(problem_.patch.out_rows, [&](Index t) { return compile_row<R>(geometry_, layout_, psi.taps(t)); });
+  steps_ = join("shardops::disco::steps", programs_, &RowProgram<R>::steps);
+  offsets_ = join("shardops::disco::offsets", programs_, &RowProgram<R>::offsets);
+  factors_ = join("shardops::disco::psi", programs_, &RowProgram<R>::factors);
+
+  // Enough tasks to keep all workers busy to the end, and none of more than a fraction of a second.
+  Index const channels = problem_.pass.channels.size();
+  Index const filtered = layout_.mixed() ? geometry_.group_outputs() : channels;
+  double const mixing = real(channels * geometry_.group_outputs() * geometry_.filters * geometry_.out_step());
+  std::vector<double> work;
+  work.reserve(programs_.size());
+  for (auto const& program : programs_) work.push_back(program.work * real(filtered) + mixing);
+  double const total = std::accumulate(work.begin(), work.end(), 0.0) * real(layout_.positions);
+  Index const for_balance = workers_ == 1 ? 1 : ceil_div(8 * workers_, problem_.pass.slabs.size());
+  bands_ = bands_of(work, greater(for_balance, static_cast<Index>(total / 1e10)));
+}
+
+template <class T>
+void RingKernel<T>::set_weights(Space const& space, In<T, 3> weight) {
+  copy_weights<T>(space, weight, weight_, layout_.mixed());
+}
+
+template <class T>
+void RingKernel<T>::run(Space const& /*space*/, Operands<T> const& operands, Workspace workspace,
+                        Progress& progress) const {
+  Pass const& pass = operands.pass;
+  auto const bands = static_cast<Index>(bands_.size());
+  std::atomic<Index> next{0};
+  host_for("shardops::disco::rows", workers_, [&](Index number, int /*thread*/) {
+    Workspace own = workspace.part(number, worker_bytes(layout_));
+    Worker worker(own, layout_);
+    worker.operands = &operands;
+    for (Index task = next++; task < pass.slabs.size() * bands; task = next++) {
+      make_band(worker, pass.slabs.begin + task / bands, bands_[task % bands]);
+      progress.advance(pass.channels.size() * bands_[task % bands].size());
+    }
+    simd::finish_streams();
+  });
+}
+
+template <class T>
+void RingKernel<T>::make_band(Worker& worker, Index slab, Range band) const {
+  Range const all = layout_.mixed() ? Range{0, geometry_.group_outputs()} : worker.operands->pass.channels;
+  for_each_piece(all, layout_.channels, [&](Range channels) {
+    if (slab != worker.slab || channels != worker.channels) {
+      worker.slab = slab;
+      worker.channels = channels;
+      std::fill_n(worker.slot_rows, layout_.slots, -1);
+      preload(worker, band);
+    }
+    for (Index row = band.begin; row < band.end; ++row) {
+      for (Index const h : programs_[row].rows) {
+        if (std::exchange(worker.slot_rows[h % layout_.slots], h) != h) fill_slot(worker, h);
+      }
+      make_row(worker, row);
+      heartbeat();
+    }
+  });
+}
+
+template <class T>
+void RingKernel<T>::load_lines(Worker const& worker, Index h, Index channel, R* lines) const {
+  Index const plane = worker.operands->plane(worker.slab, channel);
+  Index const step = geometry_.in_step();
+  for (Run const& run : arcs_[h - reach_.rows.begin]) {
+    T const* const from = &worker.operands->x(run, plane, 0);
+    Index const first = layout_.pad * step - reach_.of(h) + run.to.offset;
+    if (step == 1) {
+      std::copy_n(from, run.count, lines + first);
+      continue;
+    }
+    for (Index start = 0; start < lesser(step, run.count); ++start) {
+      R* to = lines + (first + start) % step * layout_.line + (first + start) / step;
+      for (Index i = start; i < run.count; i += step) *to++ = from[i];
+    }
+  }
+}
+
+template <class T>
+void RingKernel<T>::execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const {
+  Range const steps = programs_[row].lists[list];
+  for (Index c = 0; c < out.rows; ++c) {
+    for (Step const* step = steps_.rows[row] + steps.begin; step < steps_.rows[row] + steps.end; ++step) {
+      if (step->wrap == 0) {
+        simd::sum_lines(step->sums, offsets_.rows[row] + step->first_offset, factors_.rows[row] + step->first_factor,
+                        step->reads_sums ? out.row(c) : ring.row(c), out.row(c));
+      }
+      for (int j = 0; step->wrap > 0 && j < step->sums.lines; ++j) {
+        R* const line = out.row(c) + step->sums.targets[j];
+        std::copy_n(line, step->wrap, line + step->sums.columns);
+        std::copy_n(line + step->sums.columns - step->wrap, step->wrap, line - step->wrap);
+      }
+    }
+  }
+}
+
+template <class T>
+void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const {
+  if (layout_.thin) return simd::thin_product(a, b, c, accumulate);
+  for_each_piece({0, c.columns}, small_products_ ? panel_width<R> : c.columns, [&](Range columns) {
+    for_each_piece({0, c.rows}, small_products_ ? 2 * panel_strip_rows : c.rows, [&](Range rows) {
+      host_gemm<R>({a.block(rows), Factor::plain, b.block({0, b.rows}, columns), Factor::plain, c.block(rows, columns),
+                    1, accumulate ? R{1} : R{0}});
+    });
+  });
+}
+
+template <class T>
+void RingKernel<T>::store(Worker const& worker, Index row, Index o, R const* lines, bool first) const {
+  Range const columns = problem_.patch.out_columns;
+  Index const width = columns.size();
+  Index const step = geometry_.out_step();
+  R* const to = &worker.operands->y(worker.slab, o, row, 0);
+  R const bias = worker.operands->bias(worker.slab % geometry_.groups, o);
+  if (step == 1 && first && streams_) {
+    simd::stream_line(lines, bias, width, to);
+  } else if (step == 1 && first) {
+    for (Index i = 0; i < width; ++i) to[i] = bias + lines[i];
+  } else if (step == 1) {
+    for (Index i = 0; i < width; ++i) to[i] += lines[i];
+  }
+  for (Index start = 0; step > 1 && start < lesser(step, width); ++start) {
+    Index const column = columns.begin + start;
+    R const* from = lines + column % step * layout_.out_line + column / step - columns.begin / step;
+    for (Index i = start; i < width; i += step) to[i] = (first ? bias : to[i]) + *from++;
+  }
+}
+
+template class RingKernel<float>;
+template class RingKernel<double>;
+template class RingKernel<bfloat16>;
+
+}  // namespace shardops::disco

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "shardops/ops/disco/host/row_program.hpp"
+#include "shardops/ops/disco/kernel.hpp"
+
+namespace shardops::disco {
+
+/// What a tap takes, in multiply-adds of a GEMM, where filters come first and share the loads of padded lines.
+inline double host_tap_cost(Problem const& problem) {
+  return problem.psi.traits.mirrored && problem.geometry.out_step() == 1 ? 0.75 : 1.2;
+}
+
+RingLayout ring_layout(Problem const& problem, RingContent content);
+
+/// The base of the kernels that make a row at a time with vector instructions, so that nothing K-fold leaves the cache.
+/// Output rows count from the rank's first.
+template <class T>
+class RingKernel : public DiscoKernel<T> {
+ public:
+  void set_psi(Space const& space, PsiRows const& psi, Arcs const& arcs) override;
+  void set_weights(Space const& space, In<T, 3> weight) override;
+  void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override;
+
+ protected:
+  using R = Real<T>;
+
+  /// One thread's memory, and what its ring holds.
+  struct Worker {
+    Worker(Workspace& workspace, RingLayout const& layout)
+        : slot_rows(workspace.take<Index>(layout.slots).data()),
+          ring(workspace.take<R>(layout.slots, layout.slot_stride).data()),
+          factor(workspace.take<R>(layout.factor).data()),
+          sums(workspace.take<R>(layout.sums).data()) {}
+
+    Index* slot_rows;
+    R* ring;
+    R* factor;
+    R* sums;
+    Operands<T> const* operands = nullptr;
+    Index slab = -1;
+    Range channels;
+  };
+
+  RingKernel(Problem const& problem, RingLayout const& layout);
+  /// For row programs with these many offsets and steps.
+  static KernelMemory memory_with(Problem const& problem, RingLayout const& layout, double offsets, double steps);
+
+  /// Called when the worker has an empty ring and a band of output rows to make.
+  virtual void preload(Worker const& /*worker*/, Range /*band*/) const {}
+  /// Puts input row h into its slot of the ring.
+  virtual void fill_slot(Worker const& worker, Index h) const = 0;
+  virtual void make_row(Worker const& worker, Index row) const = 0;
+
+  R* slot(Worker const& worker, Index h) const { return worker.ring + h % layout_.slots * layout_.slot_stride; }
+  Index first_output(Worker const& worker) const { return worker.slab % geometry_.groups * geometry_.group_outputs(); }
+  /// Writes row h of a channel as in_step() lines, which take its columns in turn.
+  virtual void load_lines(Worker const& worker, Index h, Index channel, R* lines) const;
+  /// Runs one of a row's lists of steps for some channels, each of which is a row of `ring` and of `out`.
+  virtual void execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const;
+  void multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const;
+  /// Adds out_step() lines, interleaved, to a row of the slab's output o; the first to come, to the bias.
+  void store(Worker const& worker, Index row, Index o, R const* lines, bool first) const;
+
+  Problem problem_;
+  Geometry geometry_;
+  RingLayout layout_;
+  /// [O, C / groups, K], or where the ring holds mixtures [O, K, C / groups].
+  Buffer<R> weight_;
+  Reach reach_;
+  Arcs arcs_;
+  /// Their steps, offsets and factors have moved to the buffers below.
+  std::vector<RowProgram<R>> programs_;
+  RaggedRows<Step> steps_;
+  RaggedRows<Index> offsets_;
+  RaggedRows<R> factors_;
+
+ private:
+  static Index worker_bytes(RingLayout const& layout);
+  static Index count_workers(Problem const& problem, RingLayout const& layout);
+  void make_band(Worker& worker, Index slab, Range band) const;
+
+  Index workers_;
+  /// A task is one band of output rows of one slab.
+  std::vector<Range> bands_;
+  /// Whether y should bypass the cache.
+  bool streams_;
+  /// Whether the BLAS is fastest on products small enough for it to skip packing.
+  bool small_products_;
+};
+
+}  // namespace shardops::disco

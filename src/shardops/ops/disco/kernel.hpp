@@ -1,0 +1,67 @@
+#pragma once
+
+// What a kernel of DISCO is given and must do, and the list of them.
+
+#include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/kernel_list.hpp"
+#include "shardops/ops/disco/operands.hpp"
+#include "shardops/ops/disco/plan/psi.hpp"
+
+namespace shardops::disco {
+
+/// One rank's work.
+struct Problem {
+  Geometry geometry;
+  PsiSummary psi;
+  int polar_ranks = 1;
+  int azimuth_ranks = 1;
+  Element operand = Element::float32;
+  DiscoConvOptions options;
+
+  // The kernel is chosen before the members below are set, so all ranks choose the same.
+  Patch patch{};
+  ReachSummary reach{};
+  /// About how many points lie under the filters of the patch's output rows. Only predictions set it.
+  double points = 0;
+  /// The largest of the passes, each of which has an exchange of its own.
+  Pass pass{};
+
+  /// A rank without output constructs its kernel, but only to ask for its method.
+  bool idle() const { return patch.out_rows.empty() || patch.out_columns.empty(); }
+  Index operand_bytes() const { return size_of(operand); }
+  Index real_bytes() const { return size_of(real_of(operand)); }
+  /// What a kernel's workspace should stay within, beyond one working copy of x. The rest of the limit is for halos.
+  Index workspace_limit() const { return options.workspace_bytes - options.workspace_bytes / 3; }
+
+  /// Whether mixing the channels first is less work than filtering them first, if a tap takes these many of a GEMM's
+  /// multiply-adds in either order, and the mixtures of `rows` rows must fit in memory.
+  bool mixing_first_pays(double tap_after_mixing, double tap_before_mixing, Index rows) const {
+    Geometry const& g = geometry;
+    double const taps = psi.entries * real(g.period());
+    double const mixing = real(g.outputs) * real(g.group_channels()) * real(g.filters);
+    double const mixtures = real(lesser(rows, g.height) * ceil_div(g.width, azimuth_ranks)) * real(g.filters);
+    return 2 * mixtures * real(real_bytes()) <= real(workspace_limit()) &&
+           real(g.outputs) * taps * tap_after_mixing + 1.2 * mixing * real(g.height * g.width) <
+               real(g.channels) * taps * tap_before_mixing + mixing * real(g.out_height * g.out_width);
+  }
+};
+
+template <class T>
+class DiscoKernel : public KernelBase<Problem> {
+ public:
+  /// Keeps its own form of psi, and of HaloPlan::arcs. It is called once.
+  virtual void set_psi(Space const& space, PsiRows const& psi, Arcs const& arcs) = 0;
+
+  /// Keeps its own form of weight [O, C / groups, K], in the order of `space` and without allocating.
+  virtual void set_weights(Space const& space, In<T, 3> weight) = 0;
+
+  /// Adds the pass's part to y, in the order of `space`. The pass of a slab's first channels adds to the bias instead.
+  /// Advances `progress` by the planes times the output rows.
+  virtual void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const = 0;
+};
+
+using Entry = KernelEntry<Problem, DiscoKernel>;
+
+SHARDOPS_KERNEL_LIST(host_weights_first, host_circular, host_filters_first, device_weights_first, device_filters_first)
+
+}  // namespace shardops::disco

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "shardops/exec/views.hpp"
+#include "shardops/ops/disco/plan/halo_plan.hpp"
+
+namespace shardops::disco {
+
+/// The input of one pass, after its exchange.
+template <class T>
+struct Planes {
+  /// [planes, points]: the rank's own part.
+  In<T, 2> own;
+  /// The messages, as Place stacks them.
+  In<T, 1> received;
+
+  KOKKOS_FUNCTION Index count() const { return side(own, 0); }
+  KOKKOS_FUNCTION T const& operator()(Run const& run, Index plane, Index i) const {
+    return run.received ? received(run.from.index(plane, count()) + i) : own(plane, run.from.offset + i);
+  }
+};
+
+template <class T>
+struct Operands {
+  Pass pass;
+  Planes<T> x;
+  /// [groups, O / groups]
+  In<Real<T>, 2> bias;
+  /// [slabs, O / groups, rows, columns]: all of the rank's output.
+  Out<Real<T>, 4> y;
+
+  /// Where in `x` a channel of a slab is.
+  Index plane(Index slab, Index channel) const {
+    return (slab - pass.slabs.begin) * pass.channels.size() + channel - pass.channels.begin;
+  }
+};
+
+}  // namespace shardops::disco
