@@ -14,10 +14,9 @@ Out<T, 1> take_rounded(Workspace& workspace, Index count) {
   return workspace.take<T>(std::is_same_v<T, Real<T>> ? 0 : count);
 }
 
-Index group_size(Shape const& x, Index groups) { return x[1] / groups * x[2] * x[3] * x[4]; }
-
 Out<simd::Moments, 2> take_moments(Workspace& workspace, Shape const& x, Index groups) {
-  return workspace.take<simd::Moments>(x[0] * groups, ceil_div(group_size(x, groups), values_per_chunk) + 1);
+  return workspace.take<simd::Moments>(x[0] * groups,
+                                       ceil_div(x[1] / groups * x[2] * x[3] * x[4], values_per_chunk) + 1);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "shardops/nn/kernels.hpp"
 
+#include <algorithm>
+
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/tiled/host/rows_simd.hpp"
 
@@ -14,6 +16,12 @@ void for_each_run(char const* label, Index count, Index size, FunctionRef<void(R
   host_for(label, ceil_div(count, per_task), [&](Index task, int /*worker*/) {
     visit({task * per_task, lesser(count, (task + 1) * per_task)});
   });
+}
+
+template <class T>
+void host_widen(Space const& /*space*/, In<T, 1> x, Out<Real<T>, 1> y) {
+  auto const copy = [&](Range run) { std::copy_n(&x(run.begin), run.size(), &y(run.begin)); };
+  for_each_run("shardops::layers::widen", side(x, 0), 1, copy);
 }
 
 template <class T>
@@ -87,7 +95,7 @@ void host_add(Space const& /*space*/, In<R, 1> a, In<R, 1> b, Out<R, 1> y) {
 template <class T>
 Kernels<T> host_kernels() {
   using R = Real<T>;
-  return {device_kernels<T>().widen, host_narrow<T>, host_group_norm<T>, host_silu<R>, host_upsample<R>, host_add<R>};
+  return {host_widen<T>, host_narrow<T>, host_group_norm<T>, host_silu<R>, host_upsample<R>, host_add<R>};
 }
 
 template Kernels<float> host_kernels();

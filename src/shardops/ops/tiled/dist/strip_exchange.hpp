@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "shardops/comm/comm.hpp"
-#include "shardops/exec/buffer.hpp"
 #include "shardops/ops/tiled/decoder.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"

@@ -169,16 +169,10 @@ Index TileAssignment::load_before(Index number) const {
                     [&](int axis, Index tile) { return tiling_.axes[axis].decoded_before(tile); });
 }
 
-Index TileAssignment::load(Range numbers) const { return load_before(numbers.end) - load_before(numbers.begin); }
-
 Index TileAssignment::strips_before(Index number, Direction const& direction) const {
   return tiling_.planes() * sum_before(number, direction.lengths, [&](int axis, Index tile) {
            return tiling_.axes[axis].strips_before(tile, direction.distance[axis]);
          });
-}
-
-Index TileAssignment::strip_elements(Range numbers, Direction const& direction) const {
-  return numbers.empty() ? 0 : strips_before(numbers.end, direction) - strips_before(numbers.begin, direction);
 }
 
 Range TileAssignment::receivers(int rank, Direction const& direction) const {

@@ -39,10 +39,12 @@ class TileAssignment {
   Index longest_lag() const { return longest_lag_; }
 
   /// The samples of one plane that these tiles decode to.
-  Index load(Range numbers) const;
+  Index load(Range numbers) const { return load_before(numbers.end) - load_before(numbers.begin); }
   /// The elements of the strips that earlier tiles get from one direction.
   Index strips_before(Index number, Direction const& direction) const;
-  Index strip_elements(Range numbers, Direction const& direction) const;
+  Index strip_elements(Range numbers, Direction const& direction) const {
+    return numbers.empty() ? 0 : strips_before(numbers.end, direction) - strips_before(numbers.begin, direction);
+  }
   /// The tiles of other ranks that get a strip from this one's.
   Range receivers(int rank, Direction const& direction) const;
 
