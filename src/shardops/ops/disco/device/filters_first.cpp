@@ -44,7 +44,8 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
     Index const width = side(y, 3);
     auto const weight = matrix_of(view_of(this->weight_, side(y, 1), geometry.group_channels() * filters))
                             .block({0, side(y, 1)}, {pass.channels.begin * filters, pass.channels.end * filters});
-    Matrix<Real<T>> const slab(&y(pass.slabs.begin, 0, 0, 0), side(y, 1), side(y, 2) * width);
+    auto const planes = matrix_of(reshaped(y, side(y, 0) * side(y, 1), side(y, 2) * width));
+    Range const slab{pass.slabs.begin * side(y, 1), (pass.slabs.begin + 1) * side(y, 1)};
     auto const band = take_band(workspace, this->problem_, this->layout_);
     for_each_piece({0, side(y, 2)}, side(band, 2), [&](Range rows) {
       auto const u = reshaped(band, pass.planes(), filters, rows.size(), width);
@@ -53,9 +54,9 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
       if (block == 4) Correlate<T, T, 4>{this->taps_of(rows), window, u, false}.launch(space);
       if (block == 9) Correlate<T, T, 9>{this->taps_of(rows), window, u, false}.launch(space);
       auto const filtered = matrix_of(reshaped(u, weight.columns, rows.size() * width));
-      auto const result = slab.block({0, slab.rows}, {rows.begin * width, rows.end * width});
+      auto const result = planes.block(slab, {rows.begin * width, rows.end * width});
       this->multiply(space, pass.slabs, {weight, Factor::plain, filtered, Factor::plain, result, 1, 1},
-                     filtered.rows * filtered.columns, slab.rows * slab.columns);
+                     filtered.rows * filtered.columns, slab.size() * planes.columns);
       progress.advance(pass.planes() * rows.size());
     });
   }

@@ -49,13 +49,14 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
     Pass const most{{0, side(mixtures, 0)}, {0, side(mixtures, 1)}};
     for_each_pass({pass.slabs, {0, side(y, 1)}}, most, [&](Pass const& some) {
       auto const weight = weights.block({some.channels.begin * filters, some.channels.end * filters}, pass.channels);
-      Matrix<T const> const x(&window((some.slabs.begin - pass.slabs.begin) * channels, 0), channels, points);
+      Index const slab = some.slabs.begin - pass.slabs.begin;
+      auto const x = matrix_of(window).block({slab * channels, (slab + 1) * channels});
       auto const mixed = matrix_of(reshaped(mixtures, weight.rows, points));
       this->multiply(space, some.slabs, {weight, Factor::plain, x, Factor::plain, mixed}, channels * points,
                      mixed.rows * points);
       auto const from = reshaped(mixtures, some.planes(), filters * points);
-      auto const to =
-          view_of(&y(some.slabs.begin, some.channels.begin, 0, 0), some.planes(), 1, side(y, 2), side(y, 3));
+      Index const first = some.first_plane(side(y, 1)) * side(y, 2) * side(y, 3);
+      auto const to = view_of(y.data() + first, some.planes(), 1, side(y, 2), side(y, 3));
       Correlate<R, R, 1>{this->taps_of({0, side(y, 2)}), from, to, true}.launch(space);
       progress.advance(some.planes() * channels * side(y, 2) / side(y, 1));
     });

@@ -19,7 +19,7 @@ class HostCircular final : public HostFiltersFirst<T> {
   static bool pays(Problem const& problem) {
     // In multiply-adds of a GEMM: a tap's own load, the search for the seam, and a point of padding.
     constexpr double load = 3;
-    constexpr double seam = 0.5;
+    constexpr double seam = 0.2;
     constexpr double padding = 20;
     PsiSummary const& psi = problem.psi;
     double const taps = psi.entries * real(problem.geometry.period());
