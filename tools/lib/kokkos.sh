@@ -90,8 +90,8 @@ cached_kokkos() {
   local backend=$1 prefix=$cache/kokkos-$1
   [[ $backend == cuda ]] && prefix+=-sm$cuda_arch
   mkdir -p "$cache"
-  (
-    flock 9
+  [[ -f $prefix/complete ]] || (
+    flock -n 9 || { say "waiting for another build of Kokkos in $cache" && flock 9; }
     [[ -f $prefix/complete ]] && exit
     fetch_kokkos_source
     say "building Kokkos and Kokkos Kernels for $backend into $prefix (once; a minute or two)"
