@@ -6,7 +6,8 @@
 
 namespace shardops {
 
-/// A row-major matrix in someone else's memory, perhaps a block of a wider one.
+/// A row-major matrix in someone else's memory, perhaps a block of a wider one. It is for GEMMs and host code:
+/// device kernels index views.
 template <class T>
 struct Matrix {
   T* data = nullptr;
@@ -16,20 +17,20 @@ struct Matrix {
   Index stride = 0;
 
   Matrix() = default;
-  SHARDOPS_HOST_DEVICE Matrix(T* first, Index height, Index width) : Matrix(first, height, width, width) {}
-  SHARDOPS_HOST_DEVICE Matrix(T* first, Index height, Index width, Index row_stride)
+  Matrix(T* first, Index height, Index width) : Matrix(first, height, width, width) {}
+  Matrix(T* first, Index height, Index width, Index row_stride)
       : data(first), rows(height), columns(width), stride(row_stride) {}
   template <class U, class = std::enable_if_t<std::is_same_v<U const, T>>>
-  SHARDOPS_HOST_DEVICE Matrix(Matrix<U> const& other) : Matrix(other.data, other.rows, other.columns, other.stride) {}
+  Matrix(Matrix<U> const& other) : Matrix(other.data, other.rows, other.columns, other.stride) {}
 
   /// The stride as a BLAS wants it, which for a lone row may not be the one given.
   Index pitch() const { return rows > 1 ? stride : columns; }
-  SHARDOPS_HOST_DEVICE T* row(Index i) const { return data + i * stride; }
-  SHARDOPS_HOST_DEVICE T& operator()(Index i, Index j) const { return data[i * stride + j]; }
-  SHARDOPS_HOST_DEVICE Matrix block(Range row_range, Range column_range) const {
+  T* row(Index i) const { return data + i * stride; }
+  T& operator()(Index i, Index j) const { return data[i * stride + j]; }
+  Matrix block(Range row_range, Range column_range) const {
     return {row(row_range.begin) + column_range.begin, row_range.size(), column_range.size(), stride};
   }
-  SHARDOPS_HOST_DEVICE Matrix block(Range row_range) const { return block(row_range, {0, columns}); }
+  Matrix block(Range row_range) const { return block(row_range, {0, columns}); }
 };
 
 /// Whether a factor of a product is taken as it is stored.
@@ -46,7 +47,7 @@ struct Product {
   Sum alpha = 1;
   Sum beta = 0;
 
-  SHARDOPS_HOST_DEVICE Index depth() const { return a_is == Factor::plain ? a.columns : a.rows; }
+  Index depth() const { return a_is == Factor::plain ? a.columns : a.rows; }
 };
 
 }  // namespace shardops

@@ -23,34 +23,34 @@ void convert(Space const& space, From const* from, To* to, Index count) {
 namespace {
 
 /// A box of a shard, and the element at which it starts.
-struct Block {
+struct HeldBox {
   Box box;
   Index offset;
 };
 
 /// The boxes that hold anything, in the axes of the tensor that is moved.
-std::vector<Block> blocks_of(Port const& port, int rank, std::size_t axes) {
-  std::vector<Block> blocks;
+std::vector<HeldBox> held_boxes(Port const& port, int rank, std::size_t axes) {
+  std::vector<HeldBox> held;
   Index offset = 0;
   for (Box const& box : port.layout(rank)) {
-    if (volume(box) > 0) blocks.push_back({with_axes(box, axes), offset});
+    if (volume(box) > 0) held.push_back({with_axes(box, axes), offset});
     offset += volume(box);
   }
-  return blocks;
+  return held;
 }
 
 bool meet(Box const& a, Box const& b) {
   return std::equal(a.begin(), a.end(), b.begin(), [](Range x, Range y) { return !intersect(x, y).empty(); });
 }
 
-bool can_share(Port const& from, std::vector<Block> const& held, Port const& to, std::vector<Block> const& wanted) {
+bool can_share(Port const& from, std::vector<HeldBox> const& held, Port const& to, std::vector<HeldBox> const& wanted) {
   return from.element == to.element && std::equal(held.begin(), held.end(), wanted.begin(), wanted.end(),
-                                                  [](Block const& a, Block const& b) { return a.box == b.box; });
+                                                  [](HeldBox const& a, HeldBox const& b) { return a.box == b.box; });
 }
 
 struct Part {
-  Block from;
-  Block to;
+  HeldBox from;
+  HeldBox to;
   Box box;
   /// Its first element within the message.
   Index offset;
@@ -62,10 +62,11 @@ struct Message {
 };
 
 /// Sender and receiver work out the same list.
-std::vector<Message> messages_between(std::vector<Block> const& held, std::vector<Block> const& wanted, Index most) {
+std::vector<Message> messages_between(std::vector<HeldBox> const& held, std::vector<HeldBox> const& wanted,
+                                      Index most) {
   std::vector<Message> messages;
-  for (Block const& from : held) {
-    for (Block const& to : wanted) {
+  for (HeldBox const& from : held) {
+    for (HeldBox const& to : wanted) {
       if (!meet(from.box, to.box)) continue;
       io::for_each_piece(intersect(from.box, to.box), most, [&](Box const& piece) {
         if (messages.empty() || messages.back().size + volume(piece) > most) messages.emplace_back();
@@ -141,8 +142,8 @@ class Mover {
 Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port const& to, Index piece_elements) {
   Region const region("shardops::run::redistribute");
   std::size_t const axes = from.shape.size();
-  auto const held = blocks_of(from, comm.rank(), axes);
-  auto const wanted = blocks_of(to, comm.rank(), axes);
+  auto const held = held_boxes(from, comm.rank(), axes);
+  auto const wanted = held_boxes(to, comm.rank(), axes);
   bool const shares = can_share(from, held, to, wanted);
   Shard result = shares ? Shard{to.element, to.layout(comm.rank()), own.memory} : allocate_shard(to, comm.rank());
   Mover const mover(own, result, buffer_sizes(from, to, comm.rank(), piece_elements));
@@ -150,8 +151,8 @@ Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port co
   for (int shift = shares ? 1 : 0; shift < comm.size(); ++shift) {
     int const receiver = (comm.rank() + shift) % comm.size();
     int const sender = (comm.rank() + comm.size() - shift) % comm.size();
-    auto out = messages_between(held, blocks_of(to, receiver, axes), piece_elements);
-    auto in = messages_between(blocks_of(from, sender, axes), wanted, piece_elements);
+    auto out = messages_between(held, held_boxes(to, receiver, axes), piece_elements);
+    auto in = messages_between(held_boxes(from, sender, axes), wanted, piece_elements);
     out.resize(std::max(out.size(), in.size()));
     in.resize(out.size());
     for (std::size_t i = 0; i < out.size(); ++i) mover.exchange(comm, receiver, out[i], sender, in[i]);
@@ -161,12 +162,12 @@ Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port co
 }
 
 Move forecast_move(Port const& from, Port const& to, int rank, Index piece_elements) {
-  auto const held = blocks_of(from, rank, from.shape.size());
-  auto const wanted = blocks_of(to, rank, from.shape.size());
+  auto const held = held_boxes(from, rank, from.shape.size());
+  auto const wanted = held_boxes(to, rank, from.shape.size());
   Index const needed = volume(to.layout(rank));
   Index at_hand = 0;
-  for (Block const& a : held) {
-    for (Block const& b : wanted) at_hand += meet(a.box, b.box) ? volume(intersect(a.box, b.box)) : 0;
+  for (HeldBox const& a : held) {
+    for (HeldBox const& b : wanted) at_hand += meet(a.box, b.box) ? volume(intersect(a.box, b.box)) : 0;
   }
   auto const bytes = [](Index count, Port const& port) {
     return static_cast<double>(count) * static_cast<double>(size_of(port.element));

@@ -1,9 +1,10 @@
 #include "shardops/exec/gemm/gemm.hpp"
 
+#include "shardops/exec/gemm/cublas.hpp"
 #include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/gemm/kokkos_kernels.hpp"
+#include "shardops/exec/gemm/rocblas.hpp"
 #include "shardops/exec/gemm/team_gemm.hpp"
-#include "shardops/exec/gemm/vendor_gemm.hpp"
 #include "shardops/exec/host.hpp"
 
 namespace shardops {

@@ -11,7 +11,8 @@ namespace shardops::conv3d {
 /// One rank's convolution.
 struct Problem {
   Geometry geometry;
-  /// The patch of outputs that a run is usually given. Any other must work too, in the same workspace.
+  /// The sides of the patch, a box of output positions, that a run is usually given. Any other must work too, in the
+  /// same workspace.
   Extent extent;
   Element operand;
   Conv3dOptions options;

@@ -70,11 +70,12 @@ struct TrainRows {
   /// For each row its length (inner product), the inverse of that (cosine), or its squared distance from the centre
   /// (l2). NaN for a row that can be no query's neighbour.
   In<R, 1> terms;
-  /// Taken from rows and queries before the GEMM. Empty for none, and so are the labels.
+  /// Subtracted from rows and queries before a GEMM; empty for none.
   In<R, 1> center;
+  /// Empty for none.
   In<Index, 1> labels;
 
-  /// Writes one place of a query's list, from its `count` candidates, rescored and sorted.
+  /// Writes one place of a query's list, from its `count` candidates, rescored and sorted. Later places get no_row.
   KOKKOS_FUNCTION void write(Neighbours<R> const& lists, Index query, Index place, Out<Candidate<R>, 1> const& best,
                              Index count) const {
     if (place >= count) return lists.set(query, place, Threshold<R>().score, no_row, 0);
@@ -83,19 +84,21 @@ struct TrainRows {
   }
 };
 
-/// Queries, scaled as the train rows are, with the terms of their bounds.
+/// Queries, scaled as the train rows are, with what turns a GEMM's product into bounds on a score.
 template <class T>
 struct Queries {
   In<T, 2> rows;
   In<QueryTerms<Real<T>>, 1> terms;
 };
 
-/// Finds the neighbours of a batch of queries among one rank's rows. A GEMM screens the rows, and those that its error
-/// bound cannot rule out are scored again exactly.
+/// Finds the neighbours of a batch of queries among one rank's rows. A score is the final_score of a sum in float64, so
+/// a higher one is better, for l2 too, and `beats` orders them. A kernel may pass over any row that its bounds, or a
+/// NaN term, rule out.
 template <class T>
 class KnnKernel : public KernelBase<Problem> {
  public:
-  /// For at least one query, in the order of `space`. Advances `progress` by queries times rows.
+  /// Sets every place of `lists`, as TrainRows::write does. For at least one query, in the order of `space`.
+  /// Advances `progress` by queries times rows.
   virtual void run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries,
                    Neighbours<Real<T>> const& lists, Workspace workspace, Progress& progress) const = 0;
 };

@@ -17,7 +17,7 @@ struct Problem {
   int ranks = 1;
   /// This rank's images. A run has at most as many.
   Index rows = 0;
-  /// Of any rank. A run has at most one text more.
+  /// The most that any rank has. A run has at most `most_rows + 1` texts.
   Index most_rows = 0;
 
   /// The shares of `workspace_bytes` for text in transit, and for the kernel.

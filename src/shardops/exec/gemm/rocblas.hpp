@@ -1,0 +1,53 @@
+#pragma once
+
+// rocBLAS, for what Kokkos Kernels cannot pass on to it. Private to gemm.cpp.
+
+#include <KokkosKernels_config.h>
+
+#include "shardops/exec/gemm/gemm.hpp"
+#include "shardops/exec/gpu_api.hpp"
+
+#if defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS)
+#include <rocblas/rocblas.h>
+#define SHARDOPS_VENDOR_GEMM
+
+namespace shardops::detail {
+
+inline void check_vendor(rocblas_status status) {
+  if (status != rocblas_status_success)
+    throw RunError(std::string("rocBLAS failed: ") + rocblas_status_to_string(status));
+}
+
+inline rocblas_handle vendor_handle() {
+  static rocblas_handle const handle = [] {
+    rocblas_handle made = nullptr;
+    check_vendor(rocblas_create_handle(&made));
+    Kokkos::push_finalize_hook([made] { rocblas_destroy_handle(made); });
+    return made;
+  }();
+  return handle;
+}
+
+template <class T>
+constexpr rocblas_datatype vendor_type = sizeof(T) == 8   ? rocblas_datatype_f64_r
+                                         : sizeof(T) == 4 ? rocblas_datatype_f32_r
+                                                          : rocblas_datatype_bf16_r;
+
+/// The library is column-major, so it is asked for the transpose: b times a.
+template <class T>
+void vendor_gemm(Space const& space, Product<T, Real<T>> const& p, Batch const& batch) {
+  auto const mode = [](Factor factor) {
+    return factor == Factor::plain ? rocblas_operation_none : rocblas_operation_transpose;
+  };
+  auto const sum = vendor_type<Real<T>>;
+  check_vendor(rocblas_set_stream(vendor_handle(), stream_of(space)));
+  check_vendor(rocblas_gemm_strided_batched_ex(
+      vendor_handle(), mode(p.b_is), mode(p.a_is), p.c.columns, p.c.rows, p.depth(), &p.alpha, p.b.data, vendor_type<T>,
+      p.b.pitch(), batch.b_stride, p.a.data, vendor_type<T>, p.a.pitch(), batch.a_stride, &p.beta, p.c.data, sum,
+      p.c.pitch(), batch.c_stride, p.c.data, sum, p.c.pitch(), batch.c_stride, batch.count, sum,
+      rocblas_gemm_algo_standard, 0, 0));
+}
+
+}  // namespace shardops::detail
+
+#endif
