@@ -82,6 +82,31 @@ TYPED_TEST(Gemm, EqualsAPlainLoopOnBlocksOfWiderMatrices) {
   }
 }
 
+// The rounding errors of equal terms do not cancel.
+TYPED_TEST(Gemm, LongSumsOfEqualTermsKeepTheTolerance) {
+  using T = TypeParam;
+  for (Index const depth : {768, 1500, 60'000, 700'000}) {
+    std::vector<double> const factors = rounded_to<T>({0.7, 1.1 / static_cast<double>(depth)});
+    Tensor<T, 2> const a({2, depth}, std::vector<double>(2 * depth, factors[0]));
+    Tensor<T, 2> const b({depth, 3}, std::vector<double>(3 * depth, factors[1]));
+    for (auto const multiply : {gemm<T>, team_gemm<T>}) {
+      if (multiply == team_gemm<T> && depth > 1500) continue;  // slow on a host
+      Tensor<Real<T>, 2> const c({2, 3}, std::vector<double>(6, 1));
+      multiply(Space(),
+               {matrix_of(a.view()), Factor::plain, matrix_of(b.view()), Factor::plain, matrix_of(c.view()), 2, 0.5},
+               {});
+      double const want = 2 * factors[0] * factors[1] * static_cast<double>(depth) + 0.5;
+      EXPECT_TRUE(close(c.values(), std::vector<double>(6, want), tolerance<T>)) << depth;
+    }
+  }
+}
+
+TEST(Gemm, DeepProductsGoInSeveralCalls) {
+  Random random(3);
+  for (Index const depth : {769, 2000, 66'000})
+    check_product<float>(random, depth > 2000 ? 130 : 5, 2, depth, gemm<float>);
+}
+
 TEST(Gemm, WidensBfloat16InSeveralBlocks) {
   Random random(2);
   check_product<bfloat16>(random, 530, 3, 300, gemm<bfloat16>);

@@ -24,22 +24,18 @@ void gemm_on_host(Product<T, Real<T>> const& product, Batch const& batch) {
 template <class T>
 void gemm_on_device(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
   if (product.c.rows == 0 || product.c.columns == 0 || batch.count == 0) return;
+  // Tensor cores add many exact products at once, but cut off what they add.
+  Index const calls =
+      std::is_same_v<T, bfloat16> ? ceil_div(product.depth(), 4096) : detail::calls_for<Real<T>>(product.depth());
+  if (product.depth() == 0 || calls > detail::most_calls) return team_gemm<T>(space, product, batch);
   if constexpr (std::is_same_v<T, Real<T>>) {
-    if (batch.count == 1 && product.depth() > 0) {
-      return detail::kernels_gemm(space, product);
-    }
+    if (batch.count == 1)
+      return detail::in_calls(product, calls, [&](auto const& part) { detail::kernels_gemm(space, part); });
   }
 #ifdef SHARDOPS_VENDOR_GEMM
   bool const fits = detail::fits_blas(product.a) && detail::fits_blas(product.b) && detail::fits_blas(product.c);
-  if (fits && product.depth() > 0 && batch.count <= detail::blas_limit) {
-    // Tensor cores cut off what they add, so their error grows with the terms, not with the root of their number.
-    Index const most_terms = std::is_same_v<T, bfloat16> ? 4096 : product.depth();
-    for (Index first = 0; first < product.depth(); first += most_terms) {
-      Range const terms{first, lesser(first + most_terms, product.depth())};
-      detail::vendor_gemm<T>(space, detail::part_of(product, {0, product.c.rows}, {0, product.c.columns}, terms),
-                             batch);
-    }
-    return;
+  if (fits && batch.count <= detail::blas_limit) {
+    return detail::in_calls(product, calls, [&](auto const& part) { detail::vendor_gemm<T>(space, part, batch); });
   }
 #endif
   team_gemm<T>(space, product, batch);

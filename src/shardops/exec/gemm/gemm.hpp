@@ -14,7 +14,8 @@ struct Batch {
 };
 
 /// The product in device memory, in the order of `space`: by Kokkos Kernels, or by the vendor's library for the
-/// bfloat16 factors and batches that Kokkos Kernels cannot pass on. float32 is never lowered to TF32.
+/// bfloat16 factors and batches that Kokkos Kernels cannot pass on. float32 is never lowered to TF32, and a sum
+/// of any length keeps the operators' tolerance.
 template <class T>
 void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch = {});
 

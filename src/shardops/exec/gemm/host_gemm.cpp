@@ -1,6 +1,7 @@
 #include "shardops/exec/gemm/host_gemm.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "shardops/core/heartbeat.hpp"
@@ -59,13 +60,41 @@ void multiply(Product<bfloat16, float> const& product) {
   }
 }
 
+/// Adds the calls' results in float64, for a block of c at a time.
+template <class T, class Sum>
+void multiply_very_deep(Product<T, Sum> const& product, Index calls) {
+  constexpr Index side = 128;
+  std::vector<Sum> results(side * side);
+  std::vector<double> totals;
+  scale(product.c, product.beta);
+  for (Index i = 0; i < product.c.rows; i += side) {
+    for (Index j = 0; j < product.c.columns; j += side) {
+      auto const block = detail::part_of(product, {i, std::min(i + side, product.c.rows)},
+                                         {j, std::min(j + side, product.c.columns)}, {0, product.depth()});
+      Matrix<Sum> const result(results.data(), block.c.rows, block.c.columns);
+      totals.assign(block.c.rows * block.c.columns, 0);
+      detail::in_calls(block, calls, [&](Product<T, Sum> const& part) {
+        multiply(Product<T, Sum>{part.a, part.a_is, part.b, part.b_is, result, part.alpha, 0});
+        std::transform(totals.begin(), totals.end(), results.begin(), totals.begin(), std::plus<>());
+        heartbeat();
+      });
+      for (Index row = 0; row < block.c.rows; ++row) {
+        std::transform(block.c.row(row), block.c.row(row) + block.c.columns, &totals[row * block.c.columns],
+                       block.c.row(row), std::plus<>());
+      }
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
 void host_gemm(Product<T, Real<T>> const& product) {
   if (product.c.rows == 0 || product.c.columns == 0) return;
   if (product.depth() == 0) return scale(product.c, product.beta);
-  multiply(product);
+  Index const calls = detail::calls_for<Real<T>>(product.depth());
+  if (calls > detail::most_calls) return multiply_very_deep(product, calls);
+  detail::in_calls(product, calls, [](Product<T, Real<T>> const& part) { multiply(part); });
   heartbeat();
 }
 

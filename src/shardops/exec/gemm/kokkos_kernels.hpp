@@ -37,6 +37,27 @@ Product<T, Sum> part_of(Product<T, Sum> product, Range rows, Range columns, Rang
   return product;
 }
 
+/// A BLAS may add a sum's terms one by one, and if they are alike their rounding errors pile up to 2e-8 of the sum for
+/// each float32 term. So a deep product goes in several calls, each of which sums from zero.
+template <class Sum>
+Index calls_for(Index depth) {
+  constexpr Index most_terms = sizeof(Sum) == 4 ? 512 : 65536;
+  return 2 * depth <= 3 * most_terms ? 1 : ceil_div(depth, most_terms);
+}
+
+/// Beyond this, adding the calls' results would lose too much in its turn.
+constexpr Index most_calls = 128;
+
+/// Calls `multiply` with each of `calls` parts of the product's terms, which begin at multiples of 64.
+template <class T, class Sum, class Multiply>
+void in_calls(Product<T, Sum> const& product, Index calls, Multiply const& multiply) {
+  Index const terms = round_up(ceil_div(product.depth(), calls), 64);
+  for (Index first = 0; first < product.depth(); first += terms) {
+    multiply(
+        part_of(product, {0, product.c.rows}, {0, product.c.columns}, {first, lesser(first + terms, product.depth())}));
+  }
+}
+
 template <class Exec>
 bool is_default_instance([[maybe_unused]] Exec const& space) {
 #ifdef SHARDOPS_GPU

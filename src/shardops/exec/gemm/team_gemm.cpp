@@ -49,11 +49,11 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
   for_each_team(
       space, "shardops::team_gemm",
       grid(batch.count, ceil_div(product.c.rows, gemm_tile), ceil_div(product.c.columns, gemm_tile)), 256,
-      3 * scratch_bytes<Sum>(gemm_tile * gemm_pitch),
+      2 * scratch_bytes<Sum>(gemm_tile * gemm_pitch) + scratch_bytes<double>(gemm_tile * gemm_pitch),
       KOKKOS_LAMBDA(Team const& team, Index item, Index down, Index across) {
+        Scratch<double, 2> const sums(team.team_scratch(0), gemm_tile, gemm_pitch);
         Scratch<Sum, 2> const left(team.team_scratch(0), gemm_tile, gemm_pitch);
         Scratch<Sum, 2> const right(team.team_scratch(0), gemm_tile, gemm_pitch);
-        Scratch<Sum, 2> const sums(team.team_scratch(0), gemm_tile, gemm_pitch);
         Index const row = down * gemm_tile;
         Index const column = across * gemm_tile;
         detail::for_each_cell(team, [&](int i, int j) { sums(i, j) = 0; });
@@ -71,7 +71,7 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
         detail::for_each_cell(team, [&](int i, int j) {
           if (row + i >= side(c, 1) || column + j >= side(c, 2)) return;
           Sum& result = c(item, row + i, column + j);
-          result = product.alpha * sums(i, j) + (product.beta == 0 ? 0 : product.beta * result);
+          result = product.alpha * static_cast<Sum>(sums(i, j)) + (product.beta == 0 ? 0 : product.beta * result);
         });
       });
 }
