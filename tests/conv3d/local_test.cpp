@@ -155,6 +155,66 @@ TEST_F(Local, LongSumsKeepTheTolerance) {
   check<float>(wide, wide.x_shape);
 }
 
+TEST_F(Local, MeansOfEqualValuesKeepTheTolerance) {
+  for (Shape const& filter : std::vector<Shape>{{1, 1, 127, 127},
+                                                {1, 12, 73, 144},
+                                                {1, 1, 1, 300'000},
+                                                {1, 700, 3, 50},
+                                                {200'000, 1, 1, 1},
+                                                {512, 3, 3, 3},
+                                                {2048, 3, 3, 3},
+                                                {20'000, 3, 3, 3}}) {
+    for (Index const outputs : {1, 4}) {
+      Convolution problem = convolution({1, filter[0], filter[1] + 1, filter[2] + 1, filter[3] + 2},
+                                        {outputs, filter[0], filter[1], filter[2], filter[3]});
+      problem.x.assign(problem.x.size(), outputs == 1 ? 1 : 0.7);
+      problem.weight.assign(problem.weight.size(), 1 / static_cast<double>(volume(filter)));
+      problem.bias.clear();
+      check<float>(problem, problem.x_shape);
+    }
+  }
+}
+
+/// Holds the outputs whose stencils have none of the large values to the tolerance, as if there were no others.
+void check_beyond_stencils(Convolution problem, std::vector<Index> const& places, double large) {
+  for (Index const place : places) problem.x[place] = std::nan("");
+  std::vector<double> const want = rounded<float>(problem).y();
+  for (Index const place : places) problem.x[place] = large;
+  Tensor<float, 5> const x(problem.x_shape, problem.x);
+  for (std::string const& name : problem.kernel_names()) {
+    problem.options.kernel_name = name;
+    LocalConv3d<float> const plan = plan_for<float>(problem, problem.x_shape);
+    Tensor<float, 5> const y(problem.y_shape());
+    plan.run(Space(), x.view(), y.view(), {"scratch", plan.scratch_bytes()});
+    std::vector<double> got = y.values();
+    EXPECT_TRUE(close(got, rounded<float>(problem).y(), tolerance<float>)) << name << ' ' << large;
+    for (std::size_t i = 0; i < got.size(); ++i) got[i] += 0 * want[i];
+    EXPECT_TRUE(close(got, want, tolerance<float>)) << name << ' ' << large;
+  }
+}
+
+TEST_F(Local, ALargeValueSpoilsNothingBeyondItsStencil) {
+  Random random(3);
+  for (double const large : {20.0, 1e2, -1e3, 1e5, 1e20}) {
+    Convolution problem = convolution({1, 36, 6, 11, 14}, {4, 18, 3, 3, 3}, with(Algorithm::automatic, 1, 2));
+    check_beyond_stencils(problem, {random.integer(0, volume(problem.x_shape) - 1)}, large);
+
+    std::vector<Index> ocean;  // a fill value, in every channel
+    for (Index i = 0; i < volume(problem.x_shape); ++i) {
+      if (i % 14 > 5) ocean.push_back(i);
+    }
+    check_beyond_stencils(problem, ocean, large);
+
+    // Another channel is larger still, but its weights are small.
+    std::fill_n(problem.x.begin(), 6 * 11 * 14, 1e22);
+    for (Index output = 0; output < 2; ++output) std::fill_n(problem.weight.begin() + output * 18 * 27, 27, 1e-24);
+    check_beyond_stencils(problem, {1400}, large);
+  }
+  Convolution empty = convolution({1, 2, 7, 9, 9}, {2, 2, 3, 3, 3});
+  empty.x.assign(empty.x.size(), 0);
+  check_beyond_stencils(empty, {283}, 1e20);
+}
+
 TEST_F(Local, HugeStepsCopyNothingHuge) {
   Conv3dOptions options;
   options.stride = {Index{1} << 62, Index{1} << 40, 1};

@@ -3,10 +3,11 @@
 #include "shardops/ops/conv3d/plan/winograd.hpp"
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/ops/conv3d/device/common.hpp"
+#include "shardops/ops/conv3d/winograd_gains.hpp"
 
 namespace shardops::conv3d {
 
-/// Both are [group, point, channel, frame, batch, row of tiles, tile]. So neighbouring threads write neighbouring
+/// The points are [group, point, channel, frame, batch, row of tiles, tile]. So neighbouring threads write neighbouring
 /// values, and the frames of each tap along T are a block of columns for a GEMM.
 template <class R>
 struct WinogradViews {
@@ -17,10 +18,15 @@ struct WinogradViews {
     };
     inputs = take(geometry.inputs, piece[1] + 2);
     outputs = take(geometry.outputs, piece[1]);
+    magnitudes = workspace.take<R>(geometry.groups, piece[0], piece[1] + 2, piece[2] + 2, piece[3] + 2);
+    drowned = workspace.take<bool>(geometry.groups, piece[0], piece[1], piece[2], piece[3]);
   }
 
   Out<R, 7> inputs;
   Out<R, 7> outputs;
+  /// [group, batch, T, H, W], of the samples that are read and of the outputs: see is_drowned.
+  Out<R, 5> magnitudes;
+  Out<bool, 5> drowned;
 };
 
 /// One item for all points of a tile.
@@ -116,14 +122,52 @@ void transform_outputs(Space const& space, Operands<T> const& operands, In<Real<
       });
 }
 
-/// The transforms spread a NaN or an infinity over its tile.
+/// `gains` is [group, input].
 template <class T>
-void redo_what_is_not_finite(Space const& space, Operands<T> const& operands, In<T, 5> weight) {
+void find_drowned(Space const& space, Operands<T> const& operands, In<Real<T>, 2> gains, Out<Real<T>, 5> magnitudes,
+                  Out<bool, 5> drowned) {
+  using R = Real<T>;
+  for_each(
+      space, "shardops::conv3d::winograd_magnitudes", grid_of(magnitudes),
+      KOKKOS_LAMBDA(Index group, Index b, Index t, Index h, Index w) {
+        auto const& axes = operands.geometry.axes;
+        Position const p = position_in(operands.patch, b, t, h, w);
+        Position const sample{p.batch, axes[0].sample(p.t), axes[1].sample(p.h), axes[2].sample(p.w)};
+        R largest = 0;
+        for (Index c = 0; c < side(gains, 1); ++c) {
+          R const value = operands.sample(group * side(gains, 1) + c, sample) * gains(group, c);
+          largest = greater(largest, greater(value, -value));
+        }
+        magnitudes(group, b, t, h, w) = largest;
+      });
+  for_each(
+      space, "shardops::conv3d::winograd_drowned", grid_of(drowned),
+      KOKKOS_LAMBDA(Index group, Index b, Index t, Index h, Index w) {
+        Index const top = h / tile_side * tile_side;
+        Index const left = w / tile_side * tile_side;
+        R largest = 0;
+        for (Index frame = t; frame < t + 3; ++frame) {
+          for (Index i = top; i < lesser<Index>(top + tile_span, side(magnitudes, 3)); ++i) {
+            for (Index j = left; j < lesser<Index>(left + tile_span, side(magnitudes, 4)); ++j) {
+              largest = greater(largest, magnitudes(group, b, frame, i, j));
+            }
+          }
+        }
+        drowned(group, b, t, h, w) =
+            is_drowned(largest, [&](int kt, int kh, int kw) { return magnitudes(group, b, t + kt, h + kh, w + kw); });
+      });
+}
+
+/// The transforms spread a NaN or an infinity over its tile, and a huge value's rounding errors too.
+template <class T>
+void redo_spoiled(Space const& space, Operands<T> const& operands, In<T, 5> weight, In<bool, 5> drowned) {
   for_each(
       space, "shardops::conv3d::winograd_redo", grid_over(side(weight, 0), operands.patch),
       KOKKOS_LAMBDA(Index output, Index b, Index t, Index h, Index w) {
         Position const p = position_in(operands.patch, b, t, h, w);
-        if (operands.y(output, p) * 0 != 0) operands.y(output, p) = direct_sum<T>(operands, weight, output, p);
+        if (operands.y(output, p) * 0 != 0 || drowned(output / operands.geometry.outputs, b, t, h, w)) {
+          operands.y(output, p) = direct_sum<T>(operands, weight, output, p);
+        }
       });
 }
 
@@ -160,7 +204,8 @@ class DeviceWinograd final : public Conv3dKernel<T> {
   }
 
   static KernelMemory memory(Problem const& problem) {
-    return {PlainWeights<T>::bytes(problem.geometry) + real(weight_points(problem.geometry)) * sizeof(R),
+    return {PlainWeights<T>::bytes(problem.geometry) +
+                real(weight_points(problem.geometry) + problem.geometry.groups * problem.geometry.inputs) * sizeof(R),
             workspace_for<Views>(problem.geometry, largest_piece<Views>(problem))};
   }
 
@@ -168,12 +213,14 @@ class DeviceWinograd final : public Conv3dKernel<T> {
       : groups_(problem.geometry.groups),
         weights_(problem.geometry),
         points_("shardops::conv3d::winograd_weights", weight_points(problem.geometry)),
+        gains_("shardops::conv3d::gains", groups_ * problem.geometry.inputs),
         piece_(largest_piece<Views>(problem)) {}
 
   std::string method() const override { return "winograd F(1x4x4, 3x3x3) (team)"; }
 
   void set_weights(Space const& space, In<T, 5> weight) override {
     weights_.set(space, weight);
+    find_gains<T>(space, weight, view_of(gains_, groups_, side(weight, 1)));
     transform_filters<T>(
         space, weight, view_of(points_, groups_, tile_span, tile_span, 3, side(weight, 0) / groups_, side(weight, 1)));
   }
@@ -201,12 +248,14 @@ class DeviceWinograd final : public Conv3dKernel<T> {
       gemm<R>(space, {weights, Factor::plain, frames, Factor::plain, sums, 1, kt == 0 ? R{0} : R{1}}, batch);
     }
     transform_outputs<T>(space, piece, views.outputs);
-    redo_what_is_not_finite(space, piece, weights_.view());
+    find_drowned<T>(space, piece, view_of(gains_, groups_, inputs), views.magnitudes, views.drowned);
+    redo_spoiled<T>(space, piece, weights_.view(), views.drowned);
   }
 
   Index groups_;
   PlainWeights<T> weights_;
   Buffer<R> points_;
+  Buffer<R> gains_;
   Extent piece_;
 };
 

@@ -167,8 +167,20 @@ void separate(R const* vectors, Index count, R* planes, Index pitch) {
   for (Index i = 0; i < count; i += lanes<R>) transpose(vectors + i * lanes<R>, lanes<R>, planes + i, pitch);
 }
 
+template <class R>
+void magnitudes(R const* planes, Index pitch, Index count, R const* gains, Index channels, R* largest) {
+  hn::ScalableTag<R> const d;
+  for (Index i = 0; i < count; i += lanes<R>) {
+    auto most = hn::Zero(d);
+    for (Index c = 0; c < channels; ++c) {
+      most = hn::Max(most, hn::Abs(hn::Mul(hn::Load(d, planes + c * pitch + i), hn::Set(d, gains[c]))));
+    }
+    hn::Store(most, d, largest + i);
+  }
+}
+
 template <class T>
-constexpr CopyKernels<T> kernels{read<T>, write<Real<T>>, interleave<Real<T>>, separate<Real<T>>};
+constexpr CopyKernels<T> kernels{read<T>, write<Real<T>>, interleave<Real<T>>, separate<Real<T>>, magnitudes<Real<T>>};
 
 }  // namespace
 

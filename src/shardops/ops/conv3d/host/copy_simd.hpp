@@ -30,6 +30,9 @@ struct CopyKernels {
   /// is a whole number of vectors, and all is aligned.
   void (*interleave)(R const* planes, Index pitch, Index count, R* vectors);
   void (*separate)(R const* vectors, Index count, R* planes, Index pitch);
+  /// For each of `count` positions, the largest of |value| * gain over the channels. `count` and the alignment are as
+  /// above.
+  void (*magnitudes)(R const* planes, Index pitch, Index count, R const* gains, Index channels, R* largest);
 };
 
 template <class T>

@@ -1,6 +1,8 @@
 #include "shardops/ops/conv3d/host/direct.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/direct_simd.hpp"
@@ -58,6 +60,23 @@ simd::RowsAhead part_of(simd::RowsAhead rows, Index parts, Index part) {
   return rows;
 }
 
+/// `all` describes the first run of the block, and what to fetch during all of them.
+template <class R>
+void apply_to_runs(simd::Stencil<R> const& all, BlockLayout const& layout, Index rows, Index taps_in_row) {
+  auto const kernel = simd::direct_kernel<R>();
+  for (Index run = 0; run < layout.runs; ++run) {
+    simd::Stencil<R> stencil = all;
+    stencil.x += run * layout.frame;
+    stencil.sums += run * layout.sums_frame;
+    for (simd::RowsAhead& ahead : stencil.ahead) ahead = part_of(ahead, layout.runs, run);
+    if (layout.by_rows) {
+      kernel.apply_by_rows({stencil, rows, layout.w.length, layout.sums_row, taps_in_row});
+    } else {
+      kernel.apply(stencil);
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -78,13 +97,13 @@ void HostDirect<T>::set_weights(Space const& /*space*/, In<T, 5> weight) {
   Index const panel = simd::direct_kernel<R>().panel;
   Index const panels = ceil_div(geometry.outputs, panel);
   Index const terms = geometry.inputs * geometry.taps();
-  Index const most_depth = blocks_.inputs * geometry.taps();
+  Index const copied_terms = blocks_.inputs * geometry.taps();
   host_for("shardops::conv3d::pack_weights", geometry.groups * panels, [&](Index task, int /*worker*/) {
     Index const group_start = task / panels * geometry.outputs * terms;
     Index const first = task % panels * panel;
     Index const outputs = lesser(panel, geometry.outputs - first);
-    for (Index term = 0; term < terms; term += most_depth) {
-      Index const depth = lesser(most_depth, terms - term);
+    for (Index term = 0, depth = 0; term < terms; term += depth) {
+      depth = std::min({blocks_.depth, copied_terms - term % copied_terms, terms - term});
       T const* const from = weight.data() + group_start + first * terms + term;
       R* const to = weights_.data() + group_start + term * geometry.outputs + first * depth;
       for (Index k = 0; k < depth; ++k) {
@@ -128,6 +147,7 @@ void HostDirect<T>::run_task(Operands<T> const& operands, Task const& task, Task
   Index const lanes = lanes_of(element_of<T>());
   BlockLayout const layout(geometry, blocks_.strips, patch.extent(), lanes);
   R* const sums = workspace.take<R>(outputs.size(), layout.sums_pitch).data();
+  auto const totals = workspace.take<double>(blocks_.has_totals ? outputs.size() * layout.sums_pitch : 0);
   R* const samples = workspace.take<R>(blocks_.inputs, layout.channel_pitch).data();
   Index* const offsets = workspace.take<Index>(blocks_.inputs, geometry.taps()).data();
   layout.list_offsets(geometry, blocks_.inputs, offsets);
@@ -142,37 +162,39 @@ void HostDirect<T>::run_task(Operands<T> const& operands, Task const& task, Task
     Index const start = of.group * geometry.inputs;
     return rows_read(operands, of.patch, {start + input, start + lesser(input + blocks_.inputs, geometry.inputs)});
   };
-  auto const kernel = simd::direct_kernel<R>();
+  std::fill_n(totals.data(), totals.size(), 0.0);
+  std::fill_n(sums, totals.size(), R{0});  // their padding is added to the totals too
+  Index added = 0;
   for (Index input = 0; input < geometry.inputs; input += blocks_.inputs) {
     Index const first = group * geometry.inputs + input;
     Index const channels = lesser(blocks_.inputs, geometry.inputs - input);
-    Index const depth = channels * geometry.taps();
     read_strips(operands, patch, {first, first + channels}, layout, samples);
-    R const* const weights = weights_.data() + first * geometry.taps() * geometry.outputs + outputs.begin * depth;
     bool const last = input + channels == geometry.inputs;
-    simd::RowsAhead const x_ahead = last ? rows_from(likely_next, 0) : rows_from(task, input + channels);
-    simd::RowsAhead const y_ahead =
-        last && fetches_y(geometry) ? rows_of(operands.y, patch, results) : simd::RowsAhead{};
-    for (Index run = 0; run < layout.runs; ++run) {
-      simd::Stencil<R> const stencil{samples + run * layout.frame,
-                                     offsets,
+    simd::RowsAhead x_ahead = last ? rows_from(likely_next, 0) : rows_from(task, input + channels);
+    simd::RowsAhead y_ahead = last && fetches_y(geometry) ? rows_of(operands.y, patch, results) : simd::RowsAhead{};
+    for (Index term = 0; term < channels * geometry.taps(); term += blocks_.depth) {
+      Index const depth = lesser(blocks_.depth, channels * geometry.taps() - term);
+      R const* const weights =
+          weights_.data() + (first * geometry.taps() + term) * geometry.outputs + outputs.begin * depth;
+      simd::Stencil<R> const stencil{samples,
+                                     offsets + term,
                                      depth,
                                      weights,
                                      outputs.size(),
-                                     sums + run * layout.sums_frame,
+                                     sums,
                                      layout.sums_pitch,
                                      layout.vectors,
-                                     input > 0,
-                                     {part_of(x_ahead, layout.runs, run), part_of(y_ahead, layout.runs, run)}};
-      if (layout.by_rows) {
-        kernel.apply_by_rows(
-            {stencil, patch.sides[1].size(), layout.w.length, layout.sums_row, geometry.axes[2].kernel});
-      } else {
-        kernel.apply(stencil);
+                                     added > 0,
+                                     {std::exchange(x_ahead, {}), std::exchange(y_ahead, {})}};
+      apply_to_runs(stencil, layout, patch.sides[1].size(), geometry.axes[2].kernel);
+      if (++added == sums_per_total && blocks_.has_totals) {
+        std::transform(sums, sums + totals.size(), totals.data(), totals.data(), std::plus<>());
+        added = 0;
       }
+      heartbeat();
     }
-    heartbeat();
   }
+  for (std::size_t i = 0; i < totals.size(); ++i) sums[i] = static_cast<R>(added > 0 ? totals(i) + sums[i] : totals(i));
   write_results<R>({sums, layout.sums_pitch, layout.sums_frame, layout.sums_row}, results, patch, operands.bias,
                    operands.y);
 }

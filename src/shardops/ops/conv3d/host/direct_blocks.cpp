@@ -11,6 +11,12 @@ namespace {
 /// Terms of a sum that are taken at a time. Their inputs for one register tile fit the level-1 cache.
 constexpr Index usual_depth = 160;
 
+/// A RowStencil takes whole planes of taps.
+bool suits_rows(Geometry const& geometry) {
+  return geometry.outputs <= simd::most_row_stencil_outputs && geometry.axes[1].kernel == 3 &&
+         3 * geometry.axes[2].kernel <= usual_depth;
+}
+
 /// As few as the stride allows, unless the taps are so far apart that one for each copies less.
 Index fewest_strips(Axis const& axis, Index outputs) {
   Index const phases = lesser(axis.kernel, axis.stride / std::gcd(axis.stride, axis.dilation));
@@ -33,7 +39,9 @@ double term_cycles(BlockLayout const& layout, Index rows, double outputs, bool a
 DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& extent, HostMachine const& host) {
   BlockLayout const layout(geometry, blocks.strips, blocks.extent, host.lanes);
   Index const reals = blocks.inputs * layout.channel_pitch + blocks.outputs * layout.sums_pitch;
-  blocks.worker_bytes = round_up(reals * host.real_bytes + blocks.inputs * geometry.taps() * Index{sizeof(Index)}, 64);
+  Index const total_bytes = blocks.has_totals ? blocks.outputs * layout.sums_pitch * Index{sizeof(double)} : 0;
+  blocks.worker_bytes =
+      total_bytes + round_up(reals * host.real_bytes + blocks.inputs * geometry.taps() * Index{sizeof(Index)}, 64);
 
   double const inputs = real(geometry.inputs);
   double const outputs = real(lesser(blocks.outputs, geometry.outputs));
@@ -63,6 +71,10 @@ DirectBlocks choose_direct_blocks(Problem const& problem) {
   Axis const* const axes = geometry.axes;
   DirectBlocks blocks;
   blocks.inputs = even_sizes(geometry.inputs, 1, {greater<Index>(1, usual_depth / geometry.taps())})[0];
+  Index const terms = blocks.inputs * geometry.taps();
+  Index const unit = suits_rows(geometry) ? 3 * axes[2].kernel : 1;
+  blocks.depth = even_sizes(terms, unit, {usual_depth / unit})[0];
+  blocks.has_totals = ceil_div(geometry.inputs, blocks.inputs) * ceil_div(terms, blocks.depth) > sums_per_total;
   blocks.outputs = lesser<Index>(geometry.outputs, 8);
   blocks.strips = {axes[0].kernel, axes[1].kernel, axes[2].kernel};
   DirectBlocks best = weigh(blocks, geometry, extent, host);
@@ -103,8 +115,7 @@ BlockLayout::BlockLayout(Geometry const& geometry, std::array<Index, 3> const& s
       strip(t.length * frame),
       channel_size(t.count * h.count * w.count * strip),
       channel_pitch(odd_pitch(channel_size + lanes)),
-      by_rows(geometry.outputs <= simd::most_row_stencil_outputs && geometry.axes[1].kernel == 3 && h.count == 1 &&
-              h.shift == 1),
+      by_rows(suits_rows(geometry) && h.count == 1 && h.shift == 1),
       sums_row(w.length) {
   if (by_rows) {
     runs = extent[1];

@@ -6,12 +6,19 @@
 
 namespace shardops::conv3d {
 
+/// How many short sums may be added in their own type before their rounding errors matter.
+constexpr Index sums_per_total = 128;
+
 struct DirectBlocks {
   /// The most positions and output channels of a task.
   Extent extent{1, 1, 1, 1};
   Index outputs = 1;
   /// The input channels that are copied at a time.
   Index inputs = 1;
+  /// The terms of those channels that are summed at a time, from zero.
+  Index depth = 1;
+  /// Whether there are so many such sums that they are added up in float64.
+  bool has_totals = false;
   /// The copies that each axis needs: see Strips.
   std::array<Index, 3> strips{};
   Index worker_bytes = 0;

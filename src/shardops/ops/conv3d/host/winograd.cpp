@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <limits>
 
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"
+#include "shardops/ops/conv3d/winograd_gains.hpp"
 
 namespace shardops::conv3d {
 namespace {
@@ -22,6 +24,9 @@ struct Stages {
   /// [point][vector of channels][frame][tile][lane]
   R* inputs;
   R* outputs;
+  /// [vector of channels][frame][plane], and for each channel of x what weighs them.
+  R* magnitudes;
+  R const* gains;
   simd::CopyKernels<T> copy = simd::copy_kernels<T>();
   simd::WinogradKernels<R> kernels = simd::winograd_kernels<R>();
 
@@ -45,6 +50,8 @@ struct Stages {
     Range const present = channels(operands.geometry.inputs, vector);
     read_samples(operands, operands.patch.batch.begin, present,
                  {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)}, {planes, layout.plane, 0, columns});
+    copy.magnitudes(planes, layout.plane, round_up(rows * columns, lanes), gains + present.begin, present.size(),
+                    magnitudes + (vector * layout.input_frames() + frame) * layout.plane);
     std::fill(planes + present.size() * layout.plane, planes + lanes * layout.plane, R{0});
     copy.interleave(planes, layout.plane, round_up(rows * columns, lanes), samples);
 
@@ -108,6 +115,65 @@ struct Stages {
     }
   }
 
+  /// Leaves the magnitudes of all channels of a frame in those of the first vector.
+  void merge_magnitudes(Index frame) const {
+    R* const merged = magnitudes + frame * layout.plane;
+    for (Index vector = 1; vector < layout.input_vectors; ++vector) {
+      R const* const next = merged + vector * layout.input_frames() * layout.plane;
+      std::transform(merged, merged + (layout.height * tile_side + 2) * (layout.width * tile_side + 2), next, merged,
+                     greater<R>);
+    }
+  }
+
+  /// Calls `redo` with each run of tiles that have a drowned output, in a row of tiles along W.
+  void for_each_drowned_run(Index row, FunctionRef<void(Patch const&)> redo) const {
+    Extent const tile{1, layout.tile_frames, tile_side, tile_side};
+    Tiling const tiles(operands.patch, tile);
+    Patch run = tiles[row * layout.width];
+    Index const columns = layout.width * tile_side + 2;
+    R const* const first = magnitudes + row / layout.height * layout.tile_frames * layout.plane +
+                           row % layout.height * tile_side * columns;
+    Range const all = operands.patch.sides[2];
+    run.sides[2].end = all.begin;
+    for (Index left = 0; left < all.size(); left += tile_side) {
+      Index const width = lesser(tile_side, all.size() - left);
+      if (has_drowned(first + left, columns, run.sides[0].size(), run.sides[1].size(), width)) {
+        run.sides[2].end += width;
+        continue;
+      }
+      if (!run.sides[2].empty()) redo(run);
+      run.sides[2].begin = run.sides[2].end = all.begin + left + width;
+    }
+    if (!run.sides[2].empty()) redo(run);
+  }
+
+  /// For the tile whose magnitudes begin at `corner`, and which has these many outputs along T, H and W.
+  bool has_drowned(R const* corner, Index pitch, Index frames, Index rows, Index columns) const {
+    auto const at = [&](Index t, Index h, Index w) { return corner[t * layout.plane + h * pitch + w]; };
+    // A tile's six columns are taken as two overlapping fours, which compilers turn into vectors.
+    R most[tile_side] = {};
+    R least[tile_side];
+    std::fill_n(least, tile_side, std::numeric_limits<R>::max());
+    for (Index t = 0; t < frames + 2; ++t) {
+      for (Index h = 0; h < rows + 2; ++h) {
+        for (Index w = 0; w < tile_side; ++w) most[w] = greater(most[w], greater(at(t, h, w), at(t, h, w + 2)));
+      }
+    }
+    R const largest = *std::max_element(most, most + tile_side);
+    for (Index t = 0; t < frames; ++t) {
+      for (Index h = 0; h < rows; ++h) {
+        for (Index w = 0; w < tile_side; ++w) least[w] = lesser(least[w], at(t + 1, h + 1, w + 1));
+      }
+    }
+    if (*std::min_element(least, least + columns) >= largest / most_dynamic_range) return false;
+    for (Index i = 0; i < frames * rows * columns; ++i) {
+      R const* const stencil = corner + i / columns / rows * layout.plane + i / columns % rows * pitch + i % columns;
+      if (is_drowned(largest, [&](int t, int h, int w) { return stencil[t * layout.plane + h * pitch + w]; }))
+        return true;
+    }
+    return false;
+  }
+
   bool transform_output(Index vector, Index frame, Workspace scratch) const {
     Index const lanes = layout.lanes;
     Index const columns = layout.width * tile_side;
@@ -150,7 +216,9 @@ bool HostWinograd<T>::pays(Problem const& problem) {
 template <class T>
 KernelMemory HostWinograd<T>::memory(Problem const& problem) {
   WinogradBlocks const blocks = choose_winograd_blocks(problem);
-  return {HostDirect<T>::memory(problem).held_bytes + blocks.weights * sizeof(R), blocks.scratch_bytes(host_workers())};
+  return {HostDirect<T>::memory(problem).held_bytes +
+              (blocks.weights + real(problem.geometry.groups * problem.geometry.inputs)) * sizeof(R),
+          blocks.scratch_bytes(host_workers())};
 }
 
 template <class T>
@@ -158,6 +226,7 @@ HostWinograd<T>::HostWinograd(Space const& space, Problem const& problem, Winogr
     : geometry_(problem.geometry),
       blocks_(blocks),
       weights_("shardops::conv3d::winograd_weights", static_cast<Index>(lesser(blocks.weights, 0x1p62))),
+      gains_("shardops::conv3d::gains", geometry_.groups * geometry_.inputs),
       direct_(space, problem) {}
 
 template <class T>
@@ -169,6 +238,7 @@ std::string HostWinograd<T>::method() const {
 template <class T>
 void HostWinograd<T>::set_weights(Space const& space, In<T, 5> weight) {
   transform_weights(geometry_, blocks_.tile_frames, weight.data(), weights_.data());
+  find_gains<T>(space, weight, view_of(gains_, geometry_.groups, geometry_.inputs));
   direct_.set_weights(space, weight);
 }
 
@@ -177,28 +247,27 @@ void HostWinograd<T>::run(Space const& /*space*/, Operands<T> const& operands, W
                           Progress& progress) const {
   Tiling const tiling(operands.patch, blocks_.extent);
   Workers const over_blocks{!blocks_.shared, workspace, blocks_.scratch_bytes(blocks_.shared ? host_workers() : 1)};
-  over_blocks.run("shardops::conv3d::winograd", operands.geometry.groups * tiling.count(),
-                  [&](Index task, Workspace memory) {
-                    Operands<T> block = operands;
-                    block.patch = tiling[task % tiling.count()];
-                    Index const group = task / tiling.count();
-                    Workspace const points = memory.take_part(blocks_.block_bytes);
-                    Workers const workers{blocks_.shared, memory, blocks_.worker_bytes};
-                    if (run_block(block, group, points, workers)) {
-                      progress.advance(block.patch.size() * operands.geometry.outputs);
-                    } else {
-                      direct_.run_groups(block, {group, group + 1}, workers, progress);
-                    }
-                  });
+  over_blocks.run(
+      "shardops::conv3d::winograd", operands.geometry.groups * tiling.count(), [&](Index task, Workspace memory) {
+        Operands<T> block = operands;
+        block.patch = tiling[task % tiling.count()];
+        Workspace const points = memory.take_part(blocks_.block_bytes);
+        run_block(block, task / tiling.count(), points, {blocks_.shared, memory, blocks_.worker_bytes}, progress);
+      });
 }
 
 template <class T>
-bool HostWinograd<T>::run_block(Operands<T> const& operands, Index group, Workspace points,
-                                Workers const& workers) const {
+void HostWinograd<T>::run_block(Operands<T> const& operands, Index group, Workspace points, Workers const& workers,
+                                Progress& progress) const {
   WinogradLayout const layout(operands.geometry, blocks_.tile_frames, operands.patch.extent(),
                               lanes_of(element_of<T>()));
-  Stages<T> const stages{operands, group, layout, points.take<R>(tile_points, layout.input_point).data(),
-                         points.take<R>(tile_points, layout.output_point).data()};
+  Stages<T> const stages{operands,
+                         group,
+                         layout,
+                         points.take<R>(tile_points, layout.input_point).data(),
+                         points.take<R>(tile_points, layout.output_point).data(),
+                         points.take<R>(layout.input_vectors, layout.input_frames(), layout.plane).data(),
+                         gains_.data()};
 
   Index const frames_in = layout.input_frames();
   workers.run("shardops::conv3d::winograd_input", layout.input_vectors * frames_in, [&](Index task, Workspace scratch) {
@@ -221,7 +290,19 @@ bool HostWinograd<T>::run_block(Operands<T> const& operands, Index group, Worksp
                   finite = false;
                 }
               });
-  return finite;
+  if (!finite) return direct_.run_groups(operands, {group, group + 1}, workers, progress);
+
+  workers.run("shardops::conv3d::winograd_magnitudes", layout.input_vectors > 1 ? frames_in : 0,
+              [&](Index frame, Workspace /*scratch*/) { stages.merge_magnitudes(frame); });
+  workers.run("shardops::conv3d::winograd_redo", layout.depth * layout.height, [&](Index row, Workspace scratch) {
+    stages.for_each_drowned_run(row, [&](Patch const& run) {
+      Operands<T> drowned = operands;
+      drowned.patch = run;
+      Progress uncounted(1);
+      direct_.run_groups(drowned, {group, group + 1}, {false, scratch, blocks_.worker_bytes}, uncounted);
+    });
+  });
+  progress.advance(operands.patch.size() * operands.geometry.outputs);
 }
 
 template class HostWinograd<float>;

@@ -29,13 +29,15 @@ class HostWinograd final : public Conv3dKernel<T> {
   void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override;
 
  private:
-  /// Returns whether every result is finite.
-  bool run_block(Operands<T> const& operands, Index group, Workspace points, Workers const& workers) const;
+  void run_block(Operands<T> const& operands, Index group, Workspace points, Workers const& workers,
+                 Progress& progress) const;
 
   Geometry geometry_;
   WinogradBlocks blocks_;
   Buffer<R> weights_;
-  /// The transforms spread a NaN or an infinity over its whole tile, so this computes such a block again.
+  /// [group, input]: see is_drowned.
+  Buffer<R> gains_;
+  /// For the outputs that a NaN, an infinity or a huge value in their tile has spoiled.
   HostDirect<T> direct_;
 };
 

@@ -55,7 +55,10 @@ struct WinogradLayout {
   Index input_frames() const { return output_frames() + 2; }
   /// The rows of each product.
   Index rows() const { return depth * height * width; }
-  Index block_size() const { return tile_points * (input_point + output_point); }
+  /// The points, and the magnitudes of the samples: [vector of channels][frame][plane].
+  Index block_size() const {
+    return tile_points * (input_point + output_point) + input_vectors * input_frames() * plane;
+  }
   Index worker_size() const;
 };
 

@@ -26,4 +26,22 @@ SHARDOPS_HOST_DEVICE constexpr double weight_share(Index m, Index point, Index t
   return (tap == 0 ? 1 : tap == 1 ? at : at * at) / (2 * at * at * other_pair);
 }
 
+/// The transforms spread the rounding errors of a tile's largest sample over all its outputs. Those whose own stencil
+/// has nothing within this factor of it would lose the tolerance, and are computed directly.
+constexpr int most_dynamic_range = 32;
+
+/// Whether that holds for the output whose stencil has the magnitudes `magnitude(kt, kh, kw)`. A position's magnitude
+/// is the largest there of |x| times its channel's largest |weight|.
+template <class R, class Magnitude>
+SHARDOPS_HOST_DEVICE bool is_drowned(R largest_in_tile, Magnitude const& magnitude) {
+  for (int t = 0; t < 3; ++t) {
+    for (int h = 0; h < 3; ++h) {
+      for (int w = 0; w < 3; ++w) {
+        if (magnitude(t, h, w) >= largest_in_tile / most_dynamic_range) return false;
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace shardops::conv3d
