@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <limits>
@@ -43,6 +44,17 @@ cpu_set_t own_cores() {
   CPU_ZERO(&cores);
   sched_getaffinity(0, sizeof cores, &cores);
   return cores;
+}
+
+/// How many this process could have without its binding. The kernel keeps a wish for all of them within the cgroup's.
+int permitted_cores() {
+  cpu_set_t const own = own_cores();
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
+  all = own_cores();
+  sched_setaffinity(0, sizeof own, &own);
+  return CPU_COUNT(&all);
 }
 
 /// Bound threads each have a mask of their own.
@@ -83,13 +95,13 @@ std::optional<std::string> thread_warning(Group const& node) {
         "slot:PE=THREADS or --bind-to none; srun --cpus-per-task=THREADS)",
         threads, counted(cores, "core"));
   }
-  // Open MPI binds one or two ranks to a core each, and OpenMP then sees no others.
-  bool const bound_by_default = std::getenv("OMPI_MCA_orte_bound_at_launch") != nullptr && node.size() <= 2 &&
-                                std::getenv("OMP_NUM_THREADS") == nullptr && std::getenv("SLURM_JOB_ID") == nullptr;
-  long const online = sysconf(_SC_NPROCESSORS_ONLN);
-  if (memory_is_host && bound_by_default && cores <= 2 && 2L * node.size() * cores <= online) {
-    return fmt::format("mpirun bound each rank to {} of this node's {} cores: add --bind-to none to use them all",
-                       cores, online);
+  // Launchers bind one or two ranks to a core each, and OpenMP then sees no others. Under Slurm the rest may be another
+  // job's.
+  bool const intended = std::getenv("OMP_NUM_THREADS") != nullptr || std::getenv("SLURM_JOB_ID") != nullptr;
+  int const permitted = permitted_cores();
+  if (memory_is_host && !intended && cores <= 2 && 2 * node.size() * cores <= permitted) {
+    return fmt::format("each rank is bound to {} of this node's {} cores: give mpirun --bind-to none to use them all",
+                       cores, permitted);
   }
   return std::nullopt;
 }

@@ -2,7 +2,10 @@
 
 #include <KokkosKernels_config.h>
 #include <dlfcn.h>
+#include <fmt/format.h>
+#include <semaphore.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "shardops/exec/host.hpp"
@@ -32,7 +35,7 @@ constexpr char const* linked = "";
 
 /// The library is whichever the loader found, so it is asked at run time.
 template <class Result>
-std::optional<Result> ask_openblas(char const* function) {
+std::optional<Result> ask_blas(char const* function) {
   void* const address = memory_is_host ? dlsym(RTLD_DEFAULT, function) : nullptr;
   if (address == nullptr) return std::nullopt;
   return reinterpret_cast<Result (*)()>(address)();
@@ -47,17 +50,49 @@ std::string host_blas_file() {
   return path ? path.get() : library.dli_fname;
 }
 
+/// OpenBLAS's MAX_THREADS, if there are more workers than that.
+std::optional<int> caller_limit() {
+  char const* const key = "MAX_THREADS=";
+  char const* const found = std::strstr(ask_blas<char const*>("openblas_get_config").value_or(""), key);
+  int const limit = found == nullptr ? 0 : std::atoi(found + std::strlen(key));
+  return 0 < limit && limit < host_workers() ? std::optional(limit) : std::nullopt;
+}
+
+/// Null where any number of threads may call.
+sem_t* turns() {
+  static sem_t semaphore;
+  static bool const limited = caller_limit() && sem_init(&semaphore, 0, *caller_limit()) == 0;
+  return limited ? &semaphore : nullptr;
+}
+
+bool blis_starts_threads() {
+  // Debian's libblas.so hides BLIS's own functions.
+  bool const has_pthreads = ask_blas<int>("bli_info_get_enable_pthreads").value_or(0) != 0 ||
+                            host_blas_file().find("/blis-pthread/") != std::string::npos;
+  char const* threads = std::getenv("BLIS_NUM_THREADS");
+  if (threads == nullptr) threads = std::getenv("OMP_NUM_THREADS");
+  return has_pthreads && threads != nullptr && std::atoi(threads) > 1;
+}
+
 }  // namespace
+
+BlasTurn::BlasTurn() {
+  while (turns() != nullptr && sem_wait(turns()) != 0) continue;  // a signal interrupts it
+}
+
+BlasTurn::~BlasTurn() {
+  if (turns() != nullptr) sem_post(turns());
+}
 
 std::string blas_name() {
   if (*linked == '\0') return "none";
-  if (auto const config = ask_openblas<char const*>("openblas_get_config")) return *config;
+  if (auto const config = ask_blas<char const*>("openblas_get_config")) return *config;
   std::string const file = host_blas_file();
   return file.empty() ? linked : file;
 }
 
 bool blas_skips_packing() {
-  char const* const core = ask_openblas<char const*>("openblas_get_corename").value_or("");
+  char const* const core = ask_blas<char const*>("openblas_get_corename").value_or("");
   bool const has_avx512 = strcasecmp(core, "SkylakeX") == 0 || strcasecmp(core, "Cooperlake") == 0 ||
                           strcasecmp(core, "SapphireRapids") == 0;
   return has_avx512 && strverscmp(blas_name().c_str(), "OpenBLAS 0.3.17") >= 0 && *linked != '\0';
@@ -72,12 +107,22 @@ std::optional<std::string> blas_warning() {
     return "GEMM runs on the reference BLAS, which is not tuned: install libopenblas-openmp-dev";
   }
   constexpr int pthreads = 1;
-  if (ask_openblas<int>("openblas_get_parallel") == pthreads && ask_openblas<int>("openblas_get_num_threads") > 1 &&
+  if (ask_blas<int>("openblas_get_parallel") == pthreads && ask_blas<int>("openblas_get_num_threads") > 1 &&
       host_workers() > 1) {
     return "this OpenBLAS starts threads of its own, which fight with ours: use its OpenMP build, or set "
            "OPENBLAS_NUM_THREADS=1";
   }
-  auto const core = ask_openblas<char const*>("openblas_get_corename");
+  if (blis_starts_threads() && host_workers() > 1) {
+    return "this BLIS starts threads of its own, which fight with ours: use its OpenMP build, or set "
+           "BLIS_NUM_THREADS=1";
+  }
+  if (auto const limit = caller_limit()) {
+    return fmt::format(
+        "this OpenBLAS was built for {} threads, so only that many of {} multiply at a time: use more ranks "
+        "with fewer threads each, or an OpenBLAS with a higher NUM_THREADS",
+        *limit, host_workers());
+  }
+  auto const core = ask_blas<char const*>("openblas_get_corename");
   if (core && std::string(*core) == "Prescott" && simd::vector_bytes() >= 32) {
     return std::string("this OpenBLAS does not know the CPU, and uses its slowest kernels: set OPENBLAS_CORETYPE=") +
            (simd::vector_bytes() >= 64 ? "SkylakeX" : "Haswell");

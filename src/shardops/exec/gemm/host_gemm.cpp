@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/gemm/kokkos_kernels.hpp"
 
 namespace shardops {
@@ -26,6 +27,7 @@ Matrix<float const> widen(Matrix<bfloat16 const> const& narrow, float* to) {
 template <class T>
 void multiply(Product<T, T> const& product) {
 #ifdef KOKKOSKERNELS_ENABLE_TPL_BLAS
+  BlasTurn const turn;
   detail::kernels_gemm(Kokkos::DefaultHostExecutionSpace(), product);
 #else
   // Without a BLAS, Kokkos Kernels launches a kernel of its own, which it cannot do from inside a host_for.

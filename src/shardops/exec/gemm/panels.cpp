@@ -66,6 +66,7 @@ void multiply_panels(Matrix<R const> a, Factor a_is, Panels<R> const& b, Matrix<
   Kokkos::DefaultHostExecutionSpace const space;
   Index const calls = ceil_div(b.depth, c.rows > panel_short_rows ? terms_per_call : terms_per_short_call);
   for (Index call = 0; call < calls; ++call) {
+    BlasTurn const turn;
     Range const terms = even_part(b.depth, calls, call);
     Matrix<R const> const left = a_is == Factor::plain ? a.block({0, c.rows}, terms) : a.block(terms);
     for (Index j = 0; j < b.columns; j += width) {
