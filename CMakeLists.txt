@@ -6,6 +6,7 @@ option(SHARDOPS_PROGRAM "Build the program, which needs HDF5, toml++, CLI11 and 
 cmake_dependent_option(SHARDOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} SHARDOPS_PROGRAM OFF)
 option(SHARDOPS_WERROR "Treat warnings as errors" OFF)
 option(SHARDOPS_SANITIZE "Build with AddressSanitizer, UBSan and Kokkos's bounds checks" OFF)
+set(SHARDOPS_INSTALL_KOKKOS "" CACHE PATH "The prefix of a Kokkos and Kokkos Kernels to copy into the installed package")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -1,6 +1,7 @@
 #!/bin/bash
 # NVIDIA nodes: one rank a GPU. Options to sbatch override those below.
 #   sbatch inputs/slurm/cuda.sbatch DECK [OVERRIDE ...]
+# SHARDOPS names the program, if it is not the one that tools/build made in the current folder.
 #SBATCH --job-name=shardops
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4

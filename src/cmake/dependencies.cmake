@@ -21,15 +21,17 @@ shardops_need(MPI_CXX_FOUND "MPI" "apt-get install libopenmpi-dev openmpi-bin, o
 
 find_package(fmt 8 QUIET)
 shardops_need(fmt_FOUND "fmt 8 or later" "apt-get install libfmt-dev")
-find_package(hwy QUIET)
-shardops_need(hwy_FOUND "Highway 1.0 or later" "apt-get install libhwy-dev")
+set(or_build "or, where that is missing or too old, build it and add its prefix to CMAKE_PREFIX_PATH")
+find_package(hwy 1.0 QUIET)
+shardops_need(hwy_FOUND "Highway 1.0 or later (github.com/google/highway)" "apt-get install libhwy-dev ${or_build}")
 
 if(SHARDOPS_PROGRAM)
   set(HDF5_PREFER_PARALLEL ON)
   find_package(HDF5 1.10 QUIET COMPONENTS C)
   shardops_need(HDF5_IS_PARALLEL "parallel HDF5 1.10 or later" "apt-get install libhdf5-openmpi-dev, or set HDF5_ROOT")
-  find_package(tomlplusplus QUIET)
-  shardops_need(tomlplusplus_FOUND "toml++ 3" "apt-get install libtomlplusplus-dev")
+  find_package(tomlplusplus 3 QUIET)
+  shardops_need(tomlplusplus_FOUND "toml++ 3 (github.com/marzer/tomlplusplus)"
+                "apt-get install libtomlplusplus-dev ${or_build}")
   find_package(CLI11 QUIET)
   shardops_need(CLI11_FOUND "CLI11 2" "apt-get install libcli11-dev")
   find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf)

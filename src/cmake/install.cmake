@@ -26,6 +26,13 @@ install(FILES ${PROJECT_BINARY_DIR}/src/generated/shardops/core/version.hpp
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardops)
 install(TARGETS shardops shardops_core shardops_simd EXPORT shardops INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT shardops NAMESPACE shardops:: FILE shardopsTargets.cmake DESTINATION ${package_folder})
+set(kokkos_hint ${Kokkos_DIR})
+set(kernels_hint ${KokkosKernels_DIR})
+if(SHARDOPS_INSTALL_KOKKOS) # one in a cache, which the user may clear
+  install(DIRECTORY ${SHARDOPS_INSTALL_KOKKOS}/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/shardops/kokkos USE_SOURCE_PERMISSIONS)
+  set(kokkos_hint "\${CMAKE_CURRENT_LIST_DIR}/../../shardops/kokkos")
+  set(kernels_hint ${kokkos_hint})
+endif()
 configure_file(src/cmake/shardopsConfig.cmake.in shardopsConfig.cmake @ONLY)
 write_basic_package_version_file(shardopsConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/shardopsConfig.cmake ${PROJECT_BINARY_DIR}/shardopsConfigVersion.cmake

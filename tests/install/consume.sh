@@ -20,6 +20,7 @@ if [[ $way == find_package ]]; then
   prefix/bin/shardops run prefix/share/shardops/inputs/tour.toml
   [[ -s tour.h5 ]]
   found_by=-DCMAKE_PREFIX_PATH=$scratch/prefix
+  cached=$(sed -n 's/^SHARDOPS_INSTALL_KOKKOS:PATH=//p' "$build/CMakeCache.txt")
 else
   mkdir repository
   cp -r "$source/CMakeLists.txt" "$source/src" repository
@@ -31,5 +32,9 @@ fi
 
 export CCACHE_BASEDIR=$scratch CCACHE_NOHASHDIR=1
 cmake -S example -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_UNITY_BUILD=ON "$found_by" "$@"
+if [[ -n ${cached:-} ]] && grep -F "$cached/" build/CMakeCache.txt build/build.ninja -s; then
+  echo "the installed package needs the Kokkos in $cached" >&2
+  exit 1
+fi
 cmake --build build -j "${SHARDOPS_JOBS:-$(nproc)}"
 OMP_NUM_THREADS=1 "$mpiexec" -n 3 build/example

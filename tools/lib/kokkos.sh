@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Finds a Kokkos 4 or 5, or builds Debian's 3.4 (whose own binary has no threads).
+# Finds a Kokkos 4 or 5, or builds the one in the system's source of Trilinos (whose own binary has no threads): 3.4 in
+# Trilinos 13, and 4.5 in Trilinos 16.
 
 # shellcheck source=tools/lib/packages.sh
 source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
@@ -35,7 +36,7 @@ fetch_kokkos_source() {
   command -v apt-get >/dev/null ||
     die "no Kokkos 4 or 5 with Kokkos Kernels was found: install both and put their prefix in CMAKE_PREFIX_PATH"
   install_packages dpkg-dev
-  say "no Kokkos 4 or 5 was found; downloading Debian's source of Kokkos 3.4 (inside trilinos, 160 MB)"
+  say "no Kokkos 4 or 5 was found; downloading this system's source of Kokkos (inside trilinos, up to 200 MB)"
   local download=$cache/download
   rm -rf "$download"
   mkdir -p "$download/source"
@@ -62,6 +63,10 @@ build_kokkos() {
   local core=() kernels=(-DKokkosKernels_ADD_DEFAULT_ETI=OFF)
   rm -rf "$work" "$prefix"
   cp -r "$cache/source" "$work"
+  local is_old=false
+  grep -qi '^set(Kokkos_VERSION_MAJOR 3)' "$work/kokkos/CMakeLists.txt" && is_old=true
+  # From GCC 13 on, no other header brings this one in. It goes into the source so that users of the headers get it too.
+  $is_old && sed -i '0,/^#define KOKKOS_MACROS_HPP/s//&\n#include <cstdint>/' "$work/kokkos/core/src/Kokkos_Macros.hpp"
   case $backend in
   host)
     core=(-DKokkos_ENABLE_OPENMP=ON)
@@ -69,8 +74,10 @@ build_kokkos() {
       "-DBLAS_LIBRARY_DIRS=/usr/lib/$(g++ -print-multiarch)/openblas-openmp")
     ;;
   cuda)
-    adapt_to_current_cuda "$work"
-    core=(-DKokkos_ENABLE_CUDA=ON -DKokkos_ENABLE_CUDA_LAMBDA=ON -DKokkos_ARCH_AMPERE80=ON)
+    local names=([70]=VOLTA70 [75]=TURING75 [80]=AMPERE80 [86]=AMPERE86 [89]=ADA89 [90]=HOPPER90)
+    $is_old && adapt_to_current_cuda "$work" && names[cuda_arch]=AMPERE80
+    core=(-DKokkos_ENABLE_CUDA=ON -DKokkos_ENABLE_CUDA_LAMBDA=ON
+      "-DKokkos_ARCH_${names[cuda_arch]:?this Kokkos does not know sm_$cuda_arch}=ON")
     kernels+=(-DKokkosKernels_ENABLE_TPL_CUBLAS=ON -DKokkosKernels_ENABLE_TPL_CUSPARSE=OFF)
     ;;
   hip)

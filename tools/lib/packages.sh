@@ -13,7 +13,10 @@ die() {
 
 is_installed() { [[ $(dpkg-query -W -f='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
-# Installs those of the named packages that are missing. Elsewhere than on Debian it leaves the search to CMake.
+is_offered() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) == *'Candidate: '[0-9]* ]]; }
+
+# Installs those of the named packages that are missing. What apt does not have is left to CMake, which looks elsewhere
+# and says what to install.
 install_packages() {
   [[ -z ${SHARDOPS_NO_INSTALL:-} ]] && command -v apt-get >/dev/null || return 0
   local package missing=() as_root=()
@@ -26,11 +29,20 @@ install_packages() {
       die "ask an administrator for: apt-get install ${missing[*]} (or bring your own and set SHARDOPS_NO_INSTALL=1)"
     as_root=(sudo)
   fi
-  say "installing ${missing[*]}${as_root[*]:+ (with sudo)}"
   "${as_root[@]}" apt-get update -qq >&2 || say "some package lists could not be updated; trying with those at hand"
+  local offered=()
+  for package in "${missing[@]}"; do
+    if is_offered "$package"; then
+      offered+=("$package")
+    else
+      say "this release has no package $package: once you have built it yourself, set SHARDOPS_NO_INSTALL=1"
+    fi
+  done
+  ((${#offered[@]})) || return 0
+  say "installing ${offered[*]}${as_root[*]:+ (with sudo)}"
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null ||
-    die "could not install ${missing[*]}"
+    apt-get install -y -qq --no-install-recommends "${offered[@]}" >/dev/null ||
+    die "could not install ${offered[*]}"
 }
 
 # Downloads source package $1 into folder $2, through a private apt state so that it needs no root.
