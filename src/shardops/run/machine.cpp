@@ -20,6 +20,9 @@
 namespace shardops::run {
 namespace {
 
+/// Kokkos's OpenMP back end crashes with more.
+constexpr int most_threads = 512;
+
 /// The tightest limit on this process's cgroup or on one above it, in either version of cgroups.
 double cgroup_memory_limit() {
   double limit = std::numeric_limits<double>::infinity();
@@ -144,14 +147,19 @@ std::optional<int> default_threads(Group const& node) {
   auto const all = node.all_gather(own);
   auto const sharers =
       std::count_if(all.begin(), all.end(), [&](cpu_set_t const& other) { return overlap(own, other); });
-  if (sharers <= 1 || std::getenv("OMP_NUM_THREADS") != nullptr || std::getenv("KOKKOS_NUM_THREADS") != nullptr)
-    return std::nullopt;
-  return std::max(1, CPU_COUNT(&own) / static_cast<int>(sharers));
+  if (std::getenv("KOKKOS_NUM_THREADS") != nullptr) return std::nullopt;
+  if (sharers > 1 && std::getenv("OMP_NUM_THREADS") == nullptr)
+    return std::clamp(CPU_COUNT(&own) / static_cast<int>(sharers), 1, most_threads);
+  return host_workers() > most_threads ? std::optional(most_threads) : std::nullopt;
 }
 
 std::vector<std::string> speed_warnings(Group const& node) {
   std::vector<std::string> warnings;
   if (auto const warning = thread_warning(node)) warnings.push_back(*warning);
+  if (host_workers() == most_threads) {
+    warnings.push_back(fmt::format(
+        "a rank takes at most {} threads, which is Kokkos's limit: use more ranks for more cores", most_threads));
+  }
   if (auto const warning = blas_warning()) warnings.push_back(*warning);
   return warnings;
 }

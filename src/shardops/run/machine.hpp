@@ -21,7 +21,7 @@ MemoryLimit memory_share(Group const& node);
 Index peak_memory_bytes();
 
 /// Collective over the ranks of one node, before Kokkos starts. How many threads a rank should take if it shares
-/// its cores with others and the user has not said.
+/// its cores with others and the user has not said, or if it would have more than Kokkos can take.
 std::optional<int> default_threads(Group const& node);
 
 /// Collective over the ranks of one node. What will make the job slow, each with its cure.
