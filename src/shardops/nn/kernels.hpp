@@ -23,9 +23,10 @@ template <class T>
 struct NormOperands {
   using R = Real<T>;
 
-  struct Affine {
-    R mean, scale, shift;
-  };
+  /// Variances from 1 / safe to safe are summed in R with room to spare. Values times `rescale`, or over it, bring any
+  /// other into that room.
+  static constexpr double safe = sizeof(R) == 4 ? 0x1p100 : 0x1p900;
+  static constexpr double rescale = sizeof(R) == 4 ? 0x1p90 : 0x1p600;
 
   KOKKOS_FUNCTION Index group_size() const { return side(x, 1) * side(x, 2); }
   KOKKOS_FUNCTION Index chunks() const { return side(moments, 1) - 1; }
@@ -34,22 +35,44 @@ struct NormOperands {
     return {chunk * values_per_chunk, lesser((chunk + 1) * values_per_chunk, group_size())};
   }
 
-  /// A chunk's terms in its group's mean, and in its group's squares.
-  KOKKOS_FUNCTION double mean_term(Index group, Index chunk) const {
-    return moments(group, chunk).mean * static_cast<double>(values_of(chunk).size()) /
-           static_cast<double>(group_size());
+  /// A chunk's mean, from the centre of its group's first chunk.
+  KOKKOS_FUNCTION double offset_of(Index group, Index chunk) const {
+    return (moments(group, chunk).centre - moments(group, 0).centre) + moments(group, chunk).offset;
   }
-  KOKKOS_FUNCTION double squares_term(Index group, Index chunk, double mean) const {
-    double const offset = moments(group, chunk).mean - mean;
-    return moments(group, chunk).squares + offset * offset * static_cast<double>(values_of(chunk).size());
+  /// A chunk's terms in that offset for the whole group, and in the group's squares.
+  KOKKOS_FUNCTION double offset_term(Index group, Index chunk) const {
+    return offset_of(group, chunk) * static_cast<double>(values_of(chunk).size()) / static_cast<double>(group_size());
+  }
+  KOKKOS_FUNCTION double squares_term(Index group, Index chunk, double offset) const {
+    double const distance = offset_of(group, chunk) - offset;
+    return moments(group, chunk).squares + distance * distance * static_cast<double>(values_of(chunk).size());
+  }
+  /// From the sums of those terms.
+  KOKKOS_FUNCTION simd::Moments merged(Index group, double offset, double squares) const {
+    simd::Moments const& first = moments(group, 0);
+    double const centre = static_cast<R>(first.centre + offset);
+    return {centre, (first.centre - centre) + offset, squares, first.unit};
+  }
+
+  /// The unit in which to sum a group again, because its squares have overflowed or underflowed; or else 1.
+  KOKKOS_FUNCTION double better_unit(simd::Moments const& whole) const {
+    double const variance = whole.squares / static_cast<double>(group_size());
+    if (!(variance <= safe)) return 1 / rescale;
+    // Only equal values have so small a variance further from 0.
+    return variance + eps < 1 / safe && fabs(whole.centre) < 1 ? rescale : 1;
   }
 
   /// Once the group's moments are merged.
-  KOKKOS_FUNCTION Affine affine(Index group, Index channel) const {
-    simd::Moments const& merged = moments(group, chunks());
-    R const gain = side(weight, 0) > 0 ? static_cast<R>(weight(group % side(weight, 0), channel)) : R{1};
-    return {static_cast<R>(merged.mean),
-            static_cast<R>(gain / sqrt(merged.squares / static_cast<double>(group_size()) + eps)),
+  KOKKOS_FUNCTION simd::Affine<R> affine(Index group, Index channel) const {
+    simd::Moments const& whole = moments(group, chunks());
+    double const spread = whole.squares / static_cast<double>(group_size()) + eps * whole.unit * whole.unit;
+    // Equal values give 0 for any eps above 0, so their scale must stay finite.
+    double const scale = spread > 0 ? lesser(1 / sqrt(spread), +safe) : 1 / sqrt(spread);
+    return {static_cast<R>(whole.unit),
+            static_cast<R>(whole.centre),
+            static_cast<R>(scale),
+            static_cast<R>(-whole.offset * scale),
+            side(weight, 0) > 0 ? static_cast<R>(weight(group % side(weight, 0), channel)) : R{1},
             side(bias, 0) > 0 ? bias(group % side(bias, 0), channel) : R{0}};
   }
 

@@ -13,6 +13,29 @@ void device_convert(Space const& space, In<From, 1> x, Out<To, 1> y) {
       space, "shardops::layers::convert", grid_of(y), KOKKOS_LAMBDA(Index i) { y(i) = static_cast<To>(x(i)); });
 }
 
+/// `x` is [group, value].
+template <class T>
+KOKKOS_INLINE_FUNCTION void sum_chunk(Team const& team, NormOperands<T> const& norm, In<Real<T>, 2> const& x,
+                                      Index group, Index chunk, double unit) {
+  Range const values = norm.values_of(chunk);
+  double const centre = x(group, values.begin) * unit;
+  double const offset =
+      team_sum<double>(team, values, [&](Index i) { return x(group, i) * unit - centre; }) / values.size();
+  double const squares = team_sum<double>(team, values, [&](Index i) {
+    double const distance = (x(group, i) * unit - centre) - offset;
+    return distance * distance;
+  });
+  if (team.team_rank() == 0) norm.moments(group, chunk) = {centre, offset, squares, unit};
+}
+
+template <class T>
+KOKKOS_INLINE_FUNCTION simd::Moments merge_chunks(Team const& team, NormOperands<T> const& norm, Index group) {
+  Range const chunks{0, norm.chunks()};
+  double const offset = team_sum<double>(team, chunks, [&](Index i) { return norm.offset_term(group, i); });
+  double const squares = team_sum<double>(team, chunks, [&](Index i) { return norm.squares_term(group, i, offset); });
+  return norm.merged(group, offset, squares);
+}
+
 template <class T>
 void device_group_norm(Space const& space, NormOperands<T> const& norm) {
   constexpr int threads = 256;
@@ -20,29 +43,27 @@ void device_group_norm(Space const& space, NormOperands<T> const& norm) {
   In<Real<T>, 2> const x = reshaped(norm.x, groups, norm.group_size());
   for_each_team(
       space, "shardops::layers::moments", grid(groups, norm.chunks()), threads, 0,
-      KOKKOS_LAMBDA(Team const& team, Index group, Index chunk) {
-        Range const values = norm.values_of(chunk);
-        double const mean = team_sum<double>(team, values, [&](Index i) { return x(group, i); }) / values.size();
-        double const squares =
-            team_sum<double>(team, values, [&](Index i) { return (x(group, i) - mean) * (x(group, i) - mean); });
-        if (team.team_rank() == 0) norm.moments(group, chunk) = {mean, squares};
-      });
+      KOKKOS_LAMBDA(Team const& team, Index group, Index chunk) { sum_chunk(team, norm, x, group, chunk, 1); });
   for_each_team(
       space, "shardops::layers::merge_moments", groups, threads, 0, KOKKOS_LAMBDA(Team const& team, Index group) {
-        Range const chunks{0, norm.chunks()};
-        double const mean = team_sum<double>(team, chunks, [&](Index i) { return norm.mean_term(group, i); });
-        double const squares =
-            team_sum<double>(team, chunks, [&](Index i) { return norm.squares_term(group, i, mean); });
-        if (team.team_rank() == 0) norm.moments(group, chunks.end) = {mean, squares};
+        simd::Moments whole = merge_chunks(team, norm, group);
+        double const unit = norm.better_unit(whole);
+        if (unit != 1) {
+          for (Index chunk = 0; chunk < norm.chunks(); ++chunk) sum_chunk(team, norm, x, group, chunk, unit);
+          team.team_barrier();
+          whole = merge_chunks(team, norm, group);
+        }
+        if (team.team_rank() == 0) norm.moments(group, norm.chunks()) = whole;
       });
   Index const pieces = ceil_div(side(norm.x, 2), values_per_chunk);
   for_each_team(
       space, "shardops::layers::normalize", grid(groups, side(norm.x, 1), pieces), threads, 0,
       KOKKOS_LAMBDA(Team const& team, Index group, Index channel, Index piece) {
-        auto const affine = norm.affine(group, channel);
+        auto const map = norm.affine(group, channel);
         Range const part = even_part(side(norm.x, 2), pieces, piece);
         Kokkos::parallel_for(Kokkos::TeamThreadRange(team, part.begin, part.end), [&](Index i) {
-          Real<T> const value = (norm.x(group, channel, i) - affine.mean) * affine.scale + affine.shift;
+          Real<T> const value =
+              ((norm.x(group, channel, i) * map.unit - map.centre) * map.scale + map.shift) * map.gain + map.bias;
           norm.y(group, channel, i) = norm.then_silu ? silu_of(value) : value;
         });
       });

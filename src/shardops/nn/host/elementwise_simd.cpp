@@ -25,9 +25,9 @@ HWY_INLINE void for_each_vector(Index count, Visit const& visit) {
   for (; i < count; ++i) visit(hn::CappedTag<R, 1>(), i);
 }
 
-/// The sums of x - centre and of its square.
+/// The sums of x * unit - centre and of its square.
 template <class R>
-HWY_INLINE void centred_sums(R const* x, Index count, R centre, double& sum, double& squares) {
+HWY_INLINE void centred_sums(R const* x, Index count, R unit, R centre, double& sum, double& squares) {
   hn::ScalableTag<R> const d;
   auto const lanes = static_cast<Index>(Lanes(d));
   // Two of each, so that one addition need not wait for the last.
@@ -36,7 +36,7 @@ HWY_INLINE void centred_sums(R const* x, Index count, R centre, double& sum, dou
   Index i = 0;
   for (; i + 2 * lanes <= count; i += 2 * lanes) {
     for (int half = 0; half < 2; ++half) {
-      auto const offset = Sub(LoadU(d, x + i + half * lanes), Set(d, centre));
+      auto const offset = MulSub(LoadU(d, x + i + half * lanes), Set(d, unit), Set(d, centre));
       firsts[half] = Add(firsts[half], offset);
       seconds[half] = MulAdd(offset, offset, seconds[half]);
     }
@@ -44,21 +44,21 @@ HWY_INLINE void centred_sums(R const* x, Index count, R centre, double& sum, dou
   sum = GetLane(SumOfLanes(d, Add(firsts[0], firsts[1])));
   squares = GetLane(SumOfLanes(d, Add(seconds[0], seconds[1])));
   for (; i < count; ++i) {
-    double const offset = x[i] - centre;
+    double const offset = x[i] * unit - centre;
     sum += offset;
     squares += offset * offset;
   }
 }
 
 template <class R>
-Moments moments(R const* x, Index count) {
+Moments moments(R const* x, Index count, R unit) {
   auto const values = static_cast<double>(count);
   double sum = 0;
   double squares = 0;
-  centred_sums(x, count, x[0], sum, squares);
-  auto const centre = static_cast<R>(x[0] + sum / values);
-  centred_sums(x, count, centre, sum, squares);
-  return {centre + sum / values, greater(squares - sum * sum / values, 0.0)};
+  centred_sums(x, count, unit, x[0] * unit, sum, squares);
+  auto const centre = static_cast<R>(x[0] * unit + sum / values);
+  centred_sums(x, count, unit, centre, sum, squares);
+  return {centre, sum / values, greater(squares - sum * (sum / values), 0.0), unit};
 }
 
 /// By exp(-|x|), which cannot overflow.
@@ -69,9 +69,11 @@ HWY_INLINE hn::Vec<D> silu_of(D d, hn::Vec<D> x) {
 }
 
 template <class R>
-void affine(R const* x, Index count, R mean, R scale, R shift, bool silu, R* y) {
+void affine(R const* x, Index count, Affine<R> map, bool silu, R* y) {
   for_each_vector<R>(count, [=](auto d, Index i) HWY_ATTR {
-    auto const value = MulAdd(Sub(LoadU(d, x + i), Set(d, mean)), Set(d, scale), Set(d, shift));
+    auto const centred = MulSub(LoadU(d, x + i), Set(d, map.unit), Set(d, map.centre));
+    auto const value =
+        MulAdd(MulAdd(centred, Set(d, map.scale), Set(d, map.shift)), Set(d, map.gain), Set(d, map.bias));
     StoreU(silu ? silu_of(d, value) : value, d, y + i);
   });
 }

@@ -4,19 +4,29 @@
 
 namespace shardops::simd {
 
-/// The mean of some values, and the sum of their squared distances from it.
+/// Of some values, each times `unit`: their mean, and the sum of their squared distances from it.
 struct Moments {
-  double mean = 0;
+  /// The mean is their sum, so that it keeps the digits of a small spread far from 0. `centre` fits the values' type.
+  double centre = 0, offset = 0;
   double squares = 0;
+  /// A power of two.
+  double unit = 1;
+};
+
+/// y = ((x * unit - centre) * scale + shift) * gain + bias. No two of the factors can be merged without overflowing
+/// for some input.
+template <class R>
+struct Affine {
+  R unit = 1, centre = 0, scale = 1, shift = 0, gain = 1, bias = 0;
 };
 
 /// The elementwise kernels of a decoder's layers, for float or double. An output may be an input, but for `repeat`.
 template <class R>
 struct LayerKernels {
   /// For a few thousand values, which it reads twice.
-  Moments (*moments)(R const* x, Index count);
-  /// y = (x - mean) * scale + shift, and then with `silu` y / (1 + exp(-y)).
-  void (*affine)(R const* x, Index count, R mean, R scale, R shift, bool silu, R* y);
+  Moments (*moments)(R const* x, Index count, R unit);
+  /// The map, and then with `silu` y / (1 + exp(-y)).
+  void (*affine)(R const* x, Index count, Affine<R> map, bool silu, R* y);
   void (*add)(R const* a, R const* b, Index count, R* y);
   /// Writes each value `times` times.
   void (*repeat)(R const* x, Index count, Index times, R* y);

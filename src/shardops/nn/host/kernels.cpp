@@ -37,26 +37,34 @@ void host_group_norm(Space const& /*space*/, NormOperands<T> const& norm) {
   Index const groups = side(norm.x, 0);
   Index const chunks = norm.chunks();
   auto const values = reshaped(norm.x, groups, norm.group_size());
+  auto const sum_chunk = [&](Index group, Index chunk, double unit) {
+    Range const part = norm.values_of(chunk);
+    norm.moments(group, chunk) = kernels.moments(&values(group, part.begin), part.size(), static_cast<Real<T>>(unit));
+  };
+  auto const merge = [&](Index group) {
+    double offset = 0;
+    double squares = 0;
+    for (Index chunk = 0; chunk < chunks; ++chunk) offset += norm.offset_term(group, chunk);
+    for (Index chunk = 0; chunk < chunks; ++chunk) squares += norm.squares_term(group, chunk, offset);
+    return norm.moments(group, chunks) = norm.merged(group, offset, squares);
+  };
   for_each_run("shardops::layers::moments", groups * chunks, norm.values_of(0).size(), [&](Range run) {
-    for (Index i = run.begin; i < run.end; ++i) {
-      Range const chunk = norm.values_of(i % chunks);
-      norm.moments(i / chunks, i % chunks) = kernels.moments(&values(i / chunks, chunk.begin), chunk.size());
-    }
+    for (Index i = run.begin; i < run.end; ++i) sum_chunk(i / chunks, i % chunks, 1);
   });
   for_each_run("shardops::layers::merge_moments", groups, chunks, [&](Range run) {
     for (Index group = run.begin; group < run.end; ++group) {
-      simd::Moments& merged = norm.moments(group, chunks) = {};
-      for (Index chunk = 0; chunk < chunks; ++chunk) merged.mean += norm.mean_term(group, chunk);
-      for (Index chunk = 0; chunk < chunks; ++chunk) merged.squares += norm.squares_term(group, chunk, merged.mean);
+      double const unit = norm.better_unit(merge(group));
+      if (unit == 1) continue;
+      for (Index chunk = 0; chunk < chunks; ++chunk) sum_chunk(group, chunk, unit);
+      merge(group);
     }
   });
   Index const samples = side(norm.x, 2);
   for_each_run("shardops::layers::normalize", groups * norm.group_size(), 1, [&](Range run) {
     for (Index plane = run.begin / samples; plane * samples < run.end; ++plane) {
       Range const part = intersect(run, {plane * samples, (plane + 1) * samples});
-      auto const [mean, scale, shift] = norm.affine(plane / side(norm.x, 1), plane % side(norm.x, 1));
-      kernels.affine(norm.x.data() + part.begin, part.size(), mean, scale, shift, norm.then_silu,
-                     norm.y.data() + part.begin);
+      auto const map = norm.affine(plane / side(norm.x, 1), plane % side(norm.x, 1));
+      kernels.affine(norm.x.data() + part.begin, part.size(), map, norm.then_silu, norm.y.data() + part.begin);
     }
   });
 }
@@ -65,7 +73,7 @@ template <class R>
 void host_silu(Space const& /*space*/, In<R, 1> x, Out<R, 1> y) {
   auto const affine = simd::layer_kernels<R>().affine;
   for_each_run("shardops::layers::silu", side(x, 0), 1,
-               [&](Range run) { affine(&x(run.begin), run.size(), 0, 1, 0, true, &y(run.begin)); });
+               [&](Range run) { affine(&x(run.begin), run.size(), {}, true, &y(run.begin)); });
 }
 
 template <class R>
