@@ -79,6 +79,32 @@ TEST(Trilinear, AVideoLargerThanTheCachesHasTheValuesOfItsFrames) {
   }
 }
 
+TEST(Trilinear, ADeepSeamlessOverlapMatchesPlainLoops) {
+  for (Index const stride : {1, 2, 7}) {
+    TiledDecodeOptions options{{1, 30, 30}, 1 - (static_cast<double>(stride) + 0.5) / 30, 0, 5, 1};
+    options.blend = TileBlend::seamless;
+    options.output_type = Element::float64;
+    Volume const z({1, 1, 1, 1, 83}, Random(7).normal(83));
+    Volume const want = plain_video(z, options, plain_trilinear(options));
+    TiledDecode<double> plan(world(), z.shape, options);
+    EXPECT_TRUE(close(decoded_part(plan, world().rank(), z, Element::float64), part_of(want, plan.part(world().rank())),
+                      1e-13));
+  }
+}
+
+/// To visit every tile at every sample would take 2.5e11 steps.
+TEST(Trilinear, HalfAMillionTilesMeetAtOneSample) {
+  Index const tile = 500'000;
+  TiledDecodeOptions options{{1, tile, tile}, 1 - 1.5 / tile, 0, 1, 1};
+  options.blend = TileBlend::seamless;
+  options.output_type = Element::float32;
+  Volume const z({1, 1, 1, 1, 2 * tile}, rounded_to<float>(Random(8).normal(2 * tile)));
+  TiledDecode<float> plan(world(), z.shape, options);
+  Volume want({1, 3, 1, 1, 2 * tile});
+  for_each_index(want.shape, [&](At const& at) { want[at] = z.values[at[4]]; });
+  EXPECT_TRUE(decoded_part(plan, world().rank(), z, Element::float32) == part_of(want, plan.part(world().rank())));
+}
+
 TEST(Trilinear, ANanStaysOneAndStaysNear) {
   TiledDecodeOptions options{{1, 4, 8}, 0.5, 0, 2, 1};
   options.replicate = true;

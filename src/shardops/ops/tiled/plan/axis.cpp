@@ -77,4 +77,18 @@ double Axis::weight(Index tile, Index distance, Index sample) const {
   return rise * fall;
 }
 
+/// The sample lies at evenly spaced places j of those tiles, which all weigh (length - j) / fade there. The nearer ones
+/// are still rising too, by j / fade, and the mean of such products follows from the mean and variance of j.
+double Axis::earlier_weights(Index tile, Index last, Index sample) const {
+  if (last < 1) return 0;
+  Index const rising = lesser(lesser(last, tile - 1), greater<Index>(fade_ - 1 - sample, 0) / step());
+  // Twice the mean of j, over the nearer tiles and over the rest.
+  Index const near = 2 * sample + (1 + rising) * step();
+  Index const far = near + last * step();
+  auto const fall = [&](Index twice_j) { return ratio(2 * tile_ * upsample_ - twice_j, 2 * fade_); };
+  double const variance = ratio((rising - 1) * step(), fade_) * ratio((rising + 1) * step(), fade_) / 12;
+  return static_cast<double>(rising) * (ratio(near, 2 * fade_) * fall(near) - variance) +
+         static_cast<double>(last - rising) * fall(far);
+}
+
 }  // namespace shardops::tiled

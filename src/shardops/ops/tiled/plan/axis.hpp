@@ -43,6 +43,10 @@ class Axis {
 
   /// What `strip(tile, distance)` weighs at `sample` of the core. Seamless weights are not yet divided by their sum.
   double weight(Index tile, Index distance, Index sample) const;
+  /// For the seamless blend: the greatest distance whose strip covers that sample, and the sum of the weights at the
+  /// distances from 1 to `last`, which is no greater.
+  Index reach(Index tile, Index sample) const { return lesser(tile, (tile_ * upsample_ - 1 - sample) / step()); }
+  double earlier_weights(Index tile, Index last, Index sample) const;
 
  private:
   Index capped_lengths_before(Index tile, Index cap) const;

@@ -23,9 +23,7 @@ void for_each_sample(Axis const& axis, FunctionRef<void(Index tile, Index sample
 
 double total_weight(Axis const& axis, Index tile, Index sample) {
   if (axis.blend() == TileBlend::reference) return 1;
-  double total = 0;
-  for (Index distance = 0; distance <= axis.depth(); ++distance) total += axis.weight(tile, distance, sample);
-  return total;
+  return axis.weight(tile, 0, sample) + axis.earlier_weights(tile, axis.reach(tile, sample), sample);
 }
 
 /// Where a sample lies among its tile's latents, counted from the first, with both ends of the tile held flat.
@@ -39,15 +37,18 @@ double position(Axis const& axis, Index tile, Index sample, bool like_float32) {
   return clamped(at, 0.0, static_cast<double>(axis.latents_of(tile).size() - 1));
 }
 
-/// The weighted mean of the positions in all tiles, counted from the first latent of `tile`.
+/// The weighted mean of the positions in all tiles, counted from the first latent of `tile`. Only in the nearest and
+/// the furthest can the sample lie on a flat end, so all between agree.
 double mean_position(Axis const& axis, Index tile, Index sample) {
   double const own = position(axis, tile, sample, false);
-  double pull = 0;
-  for (Index distance = 1; distance <= lesser(tile, axis.depth()); ++distance) {
+  auto const pull_of = [&](Index distance) {
     Index const shift = axis.latents_of(tile).begin - axis.latents_of(tile - distance).begin;
-    double const other = position(axis, tile - distance, sample + shift * axis.upsample(), false);
-    pull += axis.weight(tile, distance, sample) * (other - static_cast<double>(shift) - own);
-  }
+    return position(axis, tile - distance, sample + shift * axis.upsample(), false) - static_cast<double>(shift) - own;
+  };
+  Index const reach = axis.reach(tile, sample);
+  if (reach == 0) return own;
+  double const pull =
+      axis.earlier_weights(tile, reach - 1, sample) * pull_of(1) + axis.weight(tile, reach, sample) * pull_of(reach);
   return own + pull / total_weight(axis, tile, sample);
 }
 
