@@ -121,9 +121,9 @@ TEST(TileAssignment, ARankKeepsNoMoreStripsOfALongerLatent) {
 }
 
 TEST(TileAssignment, NeedsNoListOfTiles) {
-  TileAssignment const assignment(tiling_of({1, 4, 100000, 100000, 100000}, {{2, 2, 2}, 0.5, 0.5, 1, 1}), 4096);
+  TileAssignment const assignment(tiling_of({1, 4, 10000, 10000, 10000}, {{2, 2, 2}, 0.5, 0.5, 8, 8}), 4096);
   Index const average = assignment.load({0, assignment.tiling().tiles()}) / 4096;
-  for (int rank = 0; rank < 4096; ++rank) EXPECT_LE(assignment.load(assignment.tiles_of(rank)), average + 8);
+  for (int rank = 0; rank < 4096; ++rank) EXPECT_LE(assignment.load(assignment.tiles_of(rank)), average + 16 * 16 * 16);
 }
 
 TEST(TileAssignment, RefusesThousandsOfTilesAtOneSample) {
@@ -132,6 +132,40 @@ TEST(TileAssignment, RefusesThousandsOfTilesAtOneSample) {
                 TileAssignment(tiling_of({1, 1, 1, 300, 300}, options), 2);
               }),
               testing::HasSubstr("spatial_overlap = 0.99 makes 10000 tiles meet"));
+}
+
+TEST(TileAssignment, RefusesMillionsOfTinyTilesOrStripsOnARank) {
+  auto const refused = [](Shape const& z, TiledDecodeOptions const& options, int ranks) {
+    return refusal([&] { TileAssignment(tiling_of(z, options), ranks); });
+  };
+  Shape const z{1, 1, 1, 3000, 3000};
+  TiledDecodeOptions options{{1, 1, 1}};
+  EXPECT_THAT(refused(z, options, 2), testing::HasSubstr("tile = [1, 1, 1] makes 9000000 tiles"));
+  EXPECT_EQ(refused(z, options, 9), "no error");
+  options.replicate = true;
+  EXPECT_THAT(refused(z, options, 9), testing::HasSubstr("makes 9000000 tiles"));
+  options.spatial_upsample = 32;
+  EXPECT_EQ(refused(z, options, 1), "no error");
+  options = {{1, 4000, 4000}, 1 - 1.5 / 4000};
+  options.blend = TileBlend::seamless;
+  EXPECT_THAT(refused({1, 1, 1, 1, 20000}, options, 1), testing::HasSubstr("makes 16001 tiles"));
+}
+
+TEST(Axis, StripsHaveTheSizesThatTheirSumsSay) {
+  Random random(32);
+  for (int trial = 0; trial < 200; ++trial) {
+    Setting const setting = random_setting(random, Element::float32);
+    Tiling const tiling = tiling_of(setting.z, setting.options);
+    for (tiled::Axis const& axis : tiling.axes) {
+      for (Index distance = 0; distance <= axis.depth(); ++distance) {
+        Index sum = 0;
+        for (Index tile = 0; tile < axis.tiles(); ++tile) {
+          sum += axis.strip(tile, distance).size();
+          EXPECT_EQ(sum, axis.strips_before(tile + 1, distance));
+        }
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -160,6 +160,13 @@ TEST(Decoder, IsPreparedOnTheConstructorsSpace) {
   EXPECT_THAT(decoder->seen, testing::ElementsAre(&space));
 }
 
+TEST(Decoder, NineMillionTinyTilesAreRefused) {
+  EXPECT_THAT(refusal([] {
+                TiledDecode<float>(world(), {1, 1, 1, 3000, 3000}, {{1, 1, 1}}, std::make_shared<PixelShuffle>(1, 1));
+              }),
+              HasSubstr("makes 9000000 tiles"));
+}
+
 TEST(Decoder, AnErrorOnOneRankReachesAll) {
   TiledDecodeOptions const options{{1, 2, 2}, 0.5, 0, 1, 1};
   Volume const z({1, 3, 1, 6, 6});

@@ -296,6 +296,10 @@ TEST(Layers, RefusalsNameTheKeyAndItsLine) {
   EXPECT_THAT(refused("{type = 'upsample', factor = [1, 2, 2]}, {type = 'add', other = 'z'}"),
               HasSubstr("other has the shape [1, 4, 2, 4, 4]"));
   EXPECT_THAT(refused("{type = 'upsample', factor = [1, 4000000000, 4000000000]}"), HasSubstr("64"));
+  EXPECT_THAT(refusal([&] {
+                drafted(step_text({{1, 4, 1, 3000, 3000}, {{1, 1, 1}}}) + "layer = [{type = 'silu'}]");
+              }),
+              testing::AllOf(HasSubstr("layers.toml:5"), HasSubstr("makes 9000000 tiles")));
   // Right for whole tiles, but not for the short ones at the edge.
   EXPECT_THAT(refused("{type = 'conv3d', stride = [1, 2, 2], weight = {random = 'normal', shape = [4, 4, 1, 1, 1]}},"
                       "{type = 'upsample', factor = [1, 2, 2]}"),

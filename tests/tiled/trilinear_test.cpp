@@ -4,6 +4,7 @@
 #include <limits>
 #include <set>
 
+#include "shardops/exec/host.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {
@@ -103,6 +104,14 @@ TEST(Trilinear, HalfAMillionTilesMeetAtOneSample) {
   Volume want({1, 3, 1, 1, 2 * tile});
   for_each_index(want.shape, [&](At const& at) { want[at] = z.values[at[4]]; });
   EXPECT_TRUE(decoded_part(plan, world().rank(), z, Element::float32) == part_of(want, plan.part(world().rank())));
+}
+
+TEST(Trilinear, NineMillionTilesNeedNoMoreThanTheirRows) {
+  Shape const shape{1, 1, 1, 3000, 3000};
+  Index const live = buffer_usage().live_bytes;
+  TiledDecode<float> const plan(world(), shape, {{1, 1, 1}});
+  EXPECT_EQ(plan.video_shape(), (Shape{1, 3, 1, 3000, 3000}));
+  EXPECT_LT(buffer_usage().live_bytes - live, 200 * 3000 * host_workers());
 }
 
 TEST(Trilinear, ANanStaysOneAndStaysNear) {

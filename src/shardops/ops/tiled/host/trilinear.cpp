@@ -14,10 +14,9 @@ constexpr Index most_cached_bytes = Index{8} << 20;
 
 std::vector<simd::ColumnRun> column_runs(Axis const& axis) {
   if (axis.blend() == TileBlend::seamless) return {{0, 0, axis.samples()}};
-  std::vector<simd::ColumnRun> runs;
-  for (Index tile = 0; tile < axis.tiles(); ++tile) {
-    Range const core = axis.core(tile);
-    runs.push_back({core.begin, core.begin + axis.strip(tile, 1).size(), core.end});
+  std::vector<simd::ColumnRun> runs(axis.tiles());
+  for (Index tile = 0, begin = 0; tile < axis.tiles(); begin = runs[tile++].end) {
+    runs[tile] = {begin, begin + axis.strip(tile, 1).size(), begin + axis.strip(tile, 0).size()};
   }
   return runs;
 }

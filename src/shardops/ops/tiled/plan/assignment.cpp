@@ -13,6 +13,11 @@ namespace {
 
 /// Each tile that meets another costs a strip, and each distinct shape a plan of the decoder.
 constexpr Index most_kinds = 4096;
+/// A tile takes microseconds however small it is, and a strip a fraction of that. Beyond these counts on a rank, strips
+/// must have enough values that handling them is not all the work.
+constexpr Index most_small_tiles = Index{1} << 20;
+constexpr Index most_small_strips = Index{1} << 23;
+constexpr Index small_strip = 1024;
 
 /// The greatest value from `low` to `high` that `holds`, which `low` is taken to do. Quick where that is near `low`.
 Index last_that_holds(Index low, Index high, FunctionRef<bool(Index)> holds) {
@@ -64,6 +69,7 @@ TileAssignment::TileAssignment(Tiling const& tiling, int ranks) : tiling_(tiling
   steps_[order_[1]] = axes[order_[2]].tiles();
   steps_[order_[0]] = steps_[order_[1]] * axes[order_[1]].tiles();
   find_directions();
+  require_worthwhile_strips(ranks);
   balance(ranks);
 }
 
@@ -101,6 +107,25 @@ Index TileAssignment::window_bound(Direction const& direction) const {
     crossed = crossed || distance > 0;
   }
   return bound / (direction.lag + 1) < direction.largest ? bound : (direction.lag + 1) * direction.largest;
+}
+
+void TileAssignment::require_worthwhile_strips(int ranks) const {
+  Index strips = 0;
+  Index values = 0;
+  for (Direction const& direction : directions_) {
+    Index count = 1;
+    for (int axis = 0; axis < 3; ++axis) count *= tiling_.axes[axis].tiles() - direction.distance[axis];
+    strips += count;
+    values += strips_before(tiling_.tiles(), direction);
+  }
+  // To replicate the video, every rank handles every tile's core.
+  Index const tiles = tiling_.tiles() / (tiling_.options.replicate ? 1 : ranks);
+  if ((tiles <= most_small_tiles && strips / ranks <= most_small_strips) || values / strips >= small_strip) return;
+  throw InputError(
+      "tile", fmt::format("tile = {} makes {} tiles, which are blended in {} pieces of about {} values. With a decoder "
+                          "a rank takes at most {} tiles and {} pieces that small: use larger tiles or less overlap",
+                          to_string({tiling_.options.tile.begin(), tiling_.options.tile.end()}), tiling_.tiles(),
+                          strips, values / strips, most_small_tiles, most_small_strips));
 }
 
 void TileAssignment::balance(int ranks) {

@@ -24,7 +24,7 @@ struct Direction {
 /// busiest rank fewer samples to decode.
 class TileAssignment {
  public:
-  /// Throws InputError for an overlap so deep that thousands of tiles meet.
+  /// Throws InputError for an overlap so deep that thousands of tiles meet, and for millions of tiny tiles or strips.
   TileAssignment(Tiling const& tiling, int ranks);
 
   Tiling const& tiling() const { return tiling_; }
@@ -61,6 +61,7 @@ class TileAssignment {
   using TileRanges = std::array<Range, 3>;
 
   void find_directions();
+  void require_worthwhile_strips(int ranks) const;
   void balance(int ranks);
   std::vector<TileRanges> as_ranges(Range numbers) const;
   Index window_bound(Direction const& direction) const;

@@ -41,7 +41,10 @@ Index Axis::capped_lengths_before(Index tile, Index cap) const {
 
 Range Axis::strip(Index tile, Index distance) const {
   if (distance > tile) return {};
-  Index const size = strips_before(tile + 1, distance) - strips_before(tile, distance);
+  Index const left = latents_ * upsample_ - tile * step();
+  Index const size = blend_ == TileBlend::reference
+                         ? lesser(left, distance == 0 ? kept() : lesser(kept(), fade_))
+                         : lesser(tile + 1 < tiles_ ? step() : left, tile_ * upsample_ - distance * step());
   // The reference takes the end of the tile before, even where a short tile does not lie there.
   bool const from_end = blend_ == TileBlend::reference && distance > 0;
   Index const begin = from_end ? decoded_length(tile - 1) - fade_length(tile) : distance * step();

@@ -13,9 +13,9 @@ namespace {
 constexpr Index longest_float32_tile = Index{1} << 20;
 
 void for_each_sample(Axis const& axis, FunctionRef<void(Index tile, Index sample)> visit) {
-  for (Index tile = 0; tile < axis.tiles(); ++tile) {
-    for (Index sample = 0, size = axis.core(tile).size(); sample < size; ++sample) {
-      if (sample % 1024 == 0) heartbeat();
+  for (Index tile = 0, visited = 0; tile < axis.tiles(); ++tile) {
+    for (Index sample = 0, size = axis.strip(tile, 0).size(); sample < size; ++sample) {
+      if (visited++ % 1024 == 0) heartbeat();
       visit(tile, sample);
     }
   }
@@ -62,6 +62,7 @@ Tap tap_at(Axis const& axis, Index tile, double at) {
 
 std::vector<Tap> trilinear_taps(Axis const& axis, Index distance, bool like_float32) {
   std::vector<Tap> taps;
+  taps.reserve(axis.samples());
   for_each_sample(axis, [&](Index tile, Index sample) {
     Tap& tap = taps.emplace_back();
     if (axis.blend() == TileBlend::seamless) {
@@ -75,6 +76,7 @@ std::vector<Tap> trilinear_taps(Axis const& axis, Index distance, bool like_floa
 
 std::vector<double> strip_weights(Axis const& axis, Index distance) {
   std::vector<double> weights;
+  weights.reserve(axis.samples());
   for_each_sample(axis, [&](Index tile, Index sample) {
     weights.push_back(axis.weight(tile, distance, sample) / total_weight(axis, tile, sample));
   });
