@@ -90,6 +90,13 @@ TEST_F(Documented, RunsOnTensorsUpToTheLargestInThePredictedMemory) {
   }
 }
 
+TEST_F(Documented, TakesAnEmptyBatch) {
+  network->prepare(Space());
+  Tensor<float, 5> const z({0, 4, 2, 8, 8});
+  EXPECT_EQ(network->output_shape(shape_of(z.view())), (Shape{0, 6, 2, 16, 16}));
+  EXPECT_EQ(refusal([&] { network->run(Space(), z.view(), Tensor<float, 5>({0, 6, 2, 16, 16}).view()); }), "no error");
+}
+
 TEST_F(Documented, DecodesTiles) {
   Tensor<float, 5> const z({1, 4, 2, 19, 8}, random.normal(4 * 2 * 19 * 8));
   TiledDecodeOptions options;

@@ -167,6 +167,27 @@ TEST(Decoder, NineMillionTinyTilesAreRefused) {
               HasSubstr("makes 9000000 tiles"));
 }
 
+TEST(TiledDecode, AnEmptyBatchGivesAnEmptyVideo) {
+  Random random(23);
+  for (int trial = 0; trial < 16; ++trial) {
+    Setting setting = random_setting(random, Element::float32);
+    setting.options.replicate = trial % 4 < 2;
+    bool const has_decoder = trial % 2 == 1;
+    auto const decoder =
+        has_decoder ? std::make_shared<HostDecoder<float>>(3, plain_trilinear(setting.options)) : nullptr;
+    Shape want = TiledDecode<float>(world(), setting.z, setting.options).video_shape();
+    setting.z[0] = want[0] = 0;
+    for (std::string const& name : kernel_names(setting, has_decoder)) {
+      setting.options.kernel_name = name;
+      TiledDecode<float> plan(world(), setting.z, setting.options, decoder);
+      EXPECT_EQ(plan.video_shape(), want);
+      EXPECT_THAT(decoded_part(plan, world().rank(), Volume(setting.z), setting.options.output_type),
+                  testing::IsEmpty());
+    }
+    EXPECT_TRUE(!has_decoder || decoder->calls.empty());
+  }
+}
+
 TEST(Decoder, AnErrorOnOneRankReachesAll) {
   TiledDecodeOptions const options{{1, 2, 2}, 0.5, 0, 1, 1};
   Volume const z({1, 3, 1, 6, 6});

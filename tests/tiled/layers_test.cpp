@@ -37,7 +37,7 @@ Volume plain_conv(Volume const& x, Volume const& weight, Volume const& bias) {
 
 /// Without weight and bias.
 Volume plain_group_norm(Volume x, Index groups, double eps) {
-  Index const size = volume(x.shape) / x.shape[0] / groups;
+  Index const size = x.shape[1] / groups * x.shape[2] * x.shape[3] * x.shape[4];
   for (auto group = x.values.begin(); group != x.values.end(); group += size) {
     double mean = 0;
     double variance = 0;
@@ -253,6 +253,18 @@ TEST(Layers, GroupNormOfALongGroupFarFromZero) {
   Volume z(setting.z, random.normal(volume(setting.z)));
   for (std::size_t i = 0; i < z.values.size(); ++i) z.values[i] = static_cast<float>(z.values[i] + 200 + 1e-3 * i);
   expect_plain_result(setting, network, z);
+}
+
+TEST(Layers, AnEmptyBatchGivesAnEmptyVideo) {
+  Random random(43);
+  Setting const setting{{0, 2, 3, 7, 9}, {{2, 4, 4}, 0.25, 0, 2, 1}};
+  NetworkMaker<float> network(random, 2);
+  network.conv(0, 4);
+  network.group_norm(1);
+  network.upsample({1, 2, 2});
+  expect_plain_result(setting, network, Volume(setting.z));
+  EXPECT_EQ(drafted(step_text(setting) + network.text).outputs[0].shape, (Shape{0, 4, 3, 14, 18}));
+  EXPECT_EQ(drafted(step_text(setting), {"tiled_decode.decoder=trilinear"}).outputs[0].shape, (Shape{0, 3, 3, 14, 18}));
 }
 
 TEST(Layers, SiluOfExtremeValues) {

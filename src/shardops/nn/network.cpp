@@ -162,6 +162,7 @@ void Network<T>::run(Space const& space, In<T, 5> x, Output<T> const& y) {
   }
   require_contiguous("z", x);
   require_shape("the network's output", y, latest_.back());
+  if (y.size() == 0) return;
   auto const value = [&](std::size_t i) {
     return i == nodes_.size() ? y : shaped_view<5>(buffers_[plan_.buffer_of[i]].data(), latest_[i]);
   };

@@ -87,7 +87,7 @@ TiledDecode<T>::TiledDecode(Space const& space, Comm const& comm, Shape const& z
   State& state = *state_;
   require_same_problem(comm, state.tiling, has_decoder);
   comm.agree([&] {
-    tiled::Problem problem{state.tiling, has_decoder, true};
+    tiled::Problem problem{state.tiling, has_decoder, state.tiling.planes() > 0};
     if (has_decoder) {
       state.exchange.emplace(space, comm, state.tiling, std::move(decoder));
       problem.has_work = !state.exchange->assignment().tiles_of(comm.rank()).empty();

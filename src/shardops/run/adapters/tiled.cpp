@@ -89,7 +89,7 @@ template <class T>
 void draft_trilinear(Blueprint& blueprint, tiled::Tiling const& tiling, int ranks) {
   blueprint.decomposition =
       fmt::format("{}; the video split along {}", grid_of(tiling), "BCTHW"[tiled::trilinear_split_axis(tiling, ranks)]);
-  blueprint.cost = [bytes = kernel_bytes({tiling, false, true})](int /*rank*/) { return Cost{bytes}; };
+  blueprint.cost = [bytes = kernel_bytes({tiling, false, tiling.planes() > 0})](int /*rank*/) { return Cost{bytes}; };
   finish<T>(blueprint, tiling, [tiling, ranks](int rank) { return tiled::trilinear_part(tiling, rank, ranks); }, {});
 }
 

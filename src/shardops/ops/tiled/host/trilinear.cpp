@@ -45,7 +45,8 @@ class HostTrilinear : public TableKernel<T> {
   }
 
   HostTrilinear(Space const& space, Problem const& problem)
-      : TableKernel<T>(space, problem), runs_(column_runs(problem.axes[2])) {}
+      : TableKernel<T>(space, problem),
+        runs_(problem.has_work ? column_runs(problem.axes[2]) : std::vector<simd::ColumnRun>()) {}
 
   std::string method() const override { return this->method_of("simd"); }
 

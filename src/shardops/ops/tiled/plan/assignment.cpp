@@ -69,6 +69,9 @@ TileAssignment::TileAssignment(Tiling const& tiling, int ranks) : tiling_(tiling
   steps_[order_[1]] = axes[order_[2]].tiles();
   steps_[order_[0]] = steps_[order_[1]] * axes[order_[1]].tiles();
   find_directions();
+  cuts_.assign(ranks + 1, 0);
+  // Nobody decodes the tiles of an empty batch.
+  if (tiling.planes() == 0) return;
   require_worthwhile_strips(ranks);
   balance(ranks);
 }

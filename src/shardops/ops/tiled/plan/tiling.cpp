@@ -66,9 +66,9 @@ Axis checked_axis(int axis, Index latents, TiledDecodeOptions const& options) {
 }  // namespace
 
 void require_five_sides(char const* key, Shape const& shape) {
-  if (shape.size() == 5 && *std::min_element(shape.begin(), shape.end()) > 0) return;
-  throw InputError(key, fmt::format("{} has the shape {}, but needs five sides [B, C, T, H, W], each at least 1", key,
-                                    to_string(shape)));
+  if (shape.size() == 5 && shape[0] >= 0 && *std::min_element(shape.begin() + 1, shape.end()) > 0) return;
+  throw InputError(key, fmt::format("{} has the shape {}, but needs five sides [B, C, T, H, W], all but B at least 1",
+                                    key, to_string(shape)));
 }
 
 Tiling::Tiling(Shape const& z_shape, TiledDecodeOptions const& chosen, Index channels, Element z_type)
@@ -119,7 +119,9 @@ std::vector<std::string> Tiling::warnings() const {
 
 int trilinear_split_axis(Tiling const& tiling, int ranks) {
   auto const largest_part = [&](int axis) {
-    return volume(tiling.video) / tiling.video[axis] * ceil_div(tiling.video[axis], ranks);
+    Shape part = tiling.video;
+    part[axis] = ceil_div(part[axis], ranks);
+    return volume(part);
   };
   int best = 2;
   for (int const axis : {0, 3}) best = largest_part(axis) < largest_part(best) ? axis : best;
@@ -127,6 +129,7 @@ int trilinear_split_axis(Tiling const& tiling, int ranks) {
 }
 
 std::vector<Box> trilinear_part(Tiling const& tiling, int rank, int ranks) {
+  if (tiling.planes() == 0) return {};
   // Computing a sample again is quicker than receiving it.
   if (tiling.options.replicate) return {whole(tiling.video)};
   int const axis = trilinear_split_axis(tiling, ranks);
