@@ -68,12 +68,13 @@ struct NormOperands {
     double const spread = whole.squares / static_cast<double>(group_size()) + eps * whole.unit * whole.unit;
     // Equal values give 0 for any eps above 0, so their scale must stay finite.
     double const scale = spread > 0 ? lesser(1 / sqrt(spread), +safe) : 1 / sqrt(spread);
-    return {static_cast<R>(whole.unit),
-            static_cast<R>(whole.centre),
-            static_cast<R>(scale),
-            static_cast<R>(-whole.offset * scale),
-            side(weight, 0) > 0 ? static_cast<R>(weight(group % side(weight, 0), channel)) : R{1},
-            side(bias, 0) > 0 ? bias(group % side(bias, 0), channel) : R{0}};
+    R const gain = side(weight, 0) > 0 ? static_cast<R>(weight(group % side(weight, 0), channel)) : R{1};
+    R const last = side(bias, 0) > 0 ? bias(group % side(bias, 0), channel) : R{0};
+    double const both = scale * gain;
+    auto const unit = static_cast<R>(whole.unit), centre = static_cast<R>(whole.centre);
+    if (fabs(both) <= safe && fabs(both) >= 1 / safe)
+      return {unit, centre, static_cast<R>(both), static_cast<R>(last - whole.offset * both)};
+    return {unit, centre, static_cast<R>(scale), static_cast<R>(-whole.offset * scale), gain, last};
   }
 
   /// [group, channel in the group, sample]

@@ -70,10 +70,11 @@ HWY_INLINE hn::Vec<D> silu_of(D d, hn::Vec<D> x) {
 
 template <class R>
 void affine(R const* x, Index count, Affine<R> map, bool silu, R* y) {
+  bool const has_gain = map.gain != 1 || map.bias != 0;
   for_each_vector<R>(count, [=](auto d, Index i) HWY_ATTR {
     auto const centred = MulSub(LoadU(d, x + i), Set(d, map.unit), Set(d, map.centre));
-    auto const value =
-        MulAdd(MulAdd(centred, Set(d, map.scale), Set(d, map.shift)), Set(d, map.gain), Set(d, map.bias));
+    auto value = MulAdd(centred, Set(d, map.scale), Set(d, map.shift));
+    if (has_gain) value = MulAdd(value, Set(d, map.gain), Set(d, map.bias));
     StoreU(silu ? silu_of(d, value) : value, d, y + i);
   });
 }

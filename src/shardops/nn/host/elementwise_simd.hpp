@@ -13,8 +13,8 @@ struct Moments {
   double unit = 1;
 };
 
-/// y = ((x * unit - centre) * scale + shift) * gain + bias. No two of the factors can be merged without overflowing
-/// for some input.
+/// y = ((x * unit - centre) * scale + shift) * gain + bias. The last two are 1 and 0 unless merging them into
+/// the two before would overflow or underflow.
 template <class R>
 struct Affine {
   R unit = 1, centre = 0, scale = 1, shift = 0, gain = 1, bias = 0;
