@@ -1,6 +1,11 @@
-shardops_test_program(input SOURCES files.cpp arrangement_test.cpp compare_test.cpp formats_test.cpp random_test.cpp
+shardops_test_program(input SOURCES files.cpp arrangement_test.cpp compare_test.cpp formats_test.cpp
+                      netcdf_test.cpp random_test.cpp
                       LIBRARIES test_support test_program HDF5::HDF5)
 shardops_add_test(io.input COMMAND $<TARGET_FILE:test_input>)
+
+shardops_test_program(fields SOURCES files.cpp fields_test.cpp
+                      LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
+shardops_add_test(io.fields COMMAND $<TARGET_FILE:test_fields>)
 
 shardops_test_program(output SOURCES files.cpp output_test.cpp LIBRARIES test_support test_program HDF5::HDF5)
 foreach(ranks 1 2 3 5)

@@ -38,6 +38,21 @@ TEST(Compare, WantsEqualIntegersAndShapes) {
   EXPECT_THAT(differences({}, {}), IsEmpty());
 }
 
+TEST(Compare, TakesEveryStoredFormOfNumbersForItsValues) {
+  EXPECT_THAT(differences({0x1p63}, {0x1p63 + 2048}, {}, H5T_STD_U64BE),
+              ElementsAre(mentions({"9223372036854777856"})));
+  Scratch const folder;
+  hsize_t const side = 2;
+  Handle const pair(H5Tarray_create2(H5T_NATIVE_DOUBLE, 1, &side));
+  io::write_box(save(folder / "a.h5", "pairs", {2}, {}, pair), {{0, 2}}, pair, counting(4, 1).data());
+  save(folder / "b.h5", "pairs", {2, 2}, {1, 2, 3, 4.00001});
+  io::write_box(save(folder / "a.h5", "bits", {2}, {}, H5T_STD_B8LE), {{0, 2}}, H5T_STD_B8LE, "\1\2");
+  save(folder / "b.h5", "bits", {2}, {1, 3}, H5T_NATIVE_INT);
+  for (char const* const name : {"a.h5", "b.h5"}) save_dimension(folder / name, "time", 3);
+  EXPECT_THAT(io::compare_files(folder / "a.h5", folder / "b.h5", {}).differences,
+              ElementsAre(mentions({"/bits", "1 of 2", "2 against 3"})));
+}
+
 TEST(Compare, FindsMissingDatasetsAndChangedText) {
   Scratch const folder;
   Handle const text(H5Tcopy(H5T_C_S1));

@@ -29,6 +29,28 @@ Handle save(std::string const& path, std::string const& name, Shape const& shape
 /// Creation properties.
 Handle chunked(Shape const& chunk);
 
+/// An attribute of `type`.
+void set_numbers(hid_t object, char const* name, Values const& values, hid_t type);
+
+/// Makes these datasets of the same file the scales of the axes. An empty name stands for none.
+void attach_scales(hid_t dataset, std::vector<std::string> const& scales);
+
+/// What NetCDF writes for a dimension that has no variable.
+void save_dimension(std::string const& path, std::string const& name, Index length);
+
+/// An axis of a field, and its coordinate variable.
+struct Axis {
+  std::string name;
+  Values values;
+  std::vector<std::pair<char const*, std::string>> attributes{};
+};
+
+/// Replaces the file with one whose /x lies along these axes, which are saved in float32.
+void save_field(std::string const& path, std::vector<Axis> const& axes);
+
+/// first, first + step, ...
+Values spaced(Index count, double first, double step);
+
 /// The whole dataset, as HDF5 by itself reads it.
 Values load(std::string const& path, std::string const& name);
 

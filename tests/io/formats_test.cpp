@@ -38,18 +38,6 @@ class Formats : public testing::Test {
     save(file, "x", {count, 3}, {}, H5T_NATIVE_DOUBLE, creation);
   }
 
-  void save_field(std::string const& scale, Values const& coordinates, std::string const& units) const {
-    std::filesystem::remove(file);
-    set_attribute(save(file, scale, {2}, coordinates), "units", units);
-    Handle const field = save(file, "x", {2, 3}, {});
-    hobj_ref_t reference = 0;
-    io::checked(H5Rcreate(&reference, field, ("/" + scale).c_str(), H5R_OBJECT, -1));
-    std::vector<hvl_t> const lists{{1, &reference}, {0, nullptr}};
-    Handle const type(H5Tvlen_create(H5T_STD_REF_OBJ));
-    Handle const attribute(H5Acreate2(field, "DIMENSION_LIST", type, io::make_space({2}), H5P_DEFAULT, H5P_DEFAULT));
-    io::checked(H5Awrite(attribute, type, lists.data()));
-  }
-
   Scratch const folder;
   std::string const file = folder / "a.h5";
 };
@@ -137,23 +125,77 @@ TEST_F(Formats, NetcdfPackingAndMasks) {
   EXPECT_THAT(refusal([&] { read_whole(stored(file, "vague")); }), mentions({"scale_factor"}));
 }
 
-TEST_F(Formats, LatitudesFollowTheirAxis) {
-  auto const is_south_first = [&](TensorForm form, int axis) {
-    form.origin = stored(file).origin;
-    return io::open_source(form)->is_south_first(axis);
+TEST_F(Formats, EnumerationsAndBitfieldsAreTheirIntegers) {
+  std::vector<std::uint8_t> const bytes{0, 1, 0, 2, 0, 1, 1, 0};
+  Handle const kinds(H5Tenum_create(H5T_STD_I16BE));
+  H5Tenum_insert(kinds, "one", &bytes[0]);
+  H5Tenum_insert(kinds, "two", &bytes[2]);
+  Handle const four_bits(H5Tcopy(H5T_STD_B8LE));
+  H5Tset_precision(four_bits, 4);
+  H5Tset_offset(four_bits, 1);
+  for (auto const& [type, values] : std::vector<std::pair<hid_t, Values>>{{kinds, {1, 2, 1}},
+                                                                          {H5T_STD_B8LE, {0, 1, 0}},
+                                                                          {H5T_STD_B16BE, {1, 2, 1}},
+                                                                          {H5T_STD_B16LE, {256, 512, 256}},
+                                                                          {H5T_STD_B32BE, {65538, 65792}},
+                                                                          {four_bits, {0, 0, 0, 1}}}) {
+    std::filesystem::remove(file);
+    auto const count = static_cast<Index>(values.size());
+    {
+      Handle const dataset = save(file, "x", {count}, {}, type);
+      io::write_box(dataset, {{0, count}}, type, bytes.data());
+      Handle const mark(H5Acreate2(dataset, "_FillValue", type, io::make_space({1}), H5P_DEFAULT, H5P_DEFAULT));
+      io::checked(H5Awrite(mark, type, bytes.data()));
+    }
+    EXPECT_EQ(read_whole(stored(file), Element::int64), values);
+    Values const masked = read_whole(stored(file));
+    for (Index i = 0; i < count; ++i) EXPECT_EQ(std::isnan(masked[i]), values[i] == values[0]) << i;
+  }
+}
+
+TEST_F(Formats, ArrayElementsAddTrailingAxes) {
+  auto const array_of = [](hid_t type, std::vector<hsize_t> const& sides) {
+    return Handle(H5Tarray_create2(type, sides.size(), sides.data()));
   };
-  save_field("y", {-45, 45}, "degrees_north");
-  EXPECT_TRUE(is_south_first({}, 0));
-  EXPECT_FALSE(is_south_first({}, 1));
-  EXPECT_FALSE(is_south_first({{}, {}, {0}, {}}, 0));
-  EXPECT_TRUE(is_south_first({{}, Shape{1, 0}, {0}, {}}, 1));
-  EXPECT_TRUE(is_south_first({{}, {}, {}, Shape{1, 1, 2, 3}}, 2));
-  save_field("Latitude", {-45, 45}, "degrees");
-  EXPECT_TRUE(is_south_first({}, 0));
-  save_field("lat", {45, -45}, "degrees_north");
-  EXPECT_FALSE(is_south_first({}, 0));
-  save_field("height", {0, 10}, "m");
-  EXPECT_FALSE(is_south_first({}, 0));
+  Values const values = counting(5 * 2 * 3 * 4);
+  save(file, "plain", {5, 2, 3, 4}, values);
+  Handle const in_chunks = chunked({2});
+  int number = 0;
+  for (hid_t const type : {H5T_NATIVE_UINT8, H5T_IEEE_F32BE, H5T_NATIVE_DOUBLE, H5T_NATIVE_LDOUBLE}) {
+    for (hid_t const creation : {hid_t{H5P_DEFAULT}, hid_t{in_chunks}}) {
+      std::string const name = std::to_string(number++);
+      io::write_box(save(file, name, {5}, {}, array_of(array_of(type, {4}), {2, 3}), creation), {{0, 5}},
+                    array_of(array_of(H5T_NATIVE_DOUBLE, {4}), {2, 3}), values.data());
+      EXPECT_EQ(read_whole(stored(file, name)), values);
+      auto const part_of = [&](std::string const& dataset) {
+        auto const source = io::open_source({stored(file, dataset).origin, Shape{3, 0, 1, 2}, {3}, {}});
+        EXPECT_EQ(source->shape(), (Shape{4, 5, 2, 3}));
+        return read_as(Element::float32, *source, {{{1, 3}, {1, 4}, {1, 2}, {0, 2}}});
+      };
+      EXPECT_EQ(part_of(name), part_of("plain"));
+    }
+  }
+}
+
+TEST_F(Formats, StorageWithoutValuesOrFillIsZero) {
+  for (bool const is_undefined : {false, true}) {
+    std::filesystem::remove(file);
+    Handle const in_chunks = chunked({2});
+    Handle const contiguous(H5Pcreate(H5P_DATASET_CREATE));
+    for (hid_t const creation : {hid_t{in_chunks}, hid_t{contiguous}}) {
+      io::checked(is_undefined ? H5Pset_fill_value(creation, H5T_NATIVE_DOUBLE, nullptr)
+                               : H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER));
+    }
+    io::write_box(save(file, "some", {6}, {}, H5T_NATIVE_DOUBLE, in_chunks), {{2, 4}}, H5T_NATIVE_DOUBLE,
+                  counting(2, 1).data());
+    save(file, "none", {6}, {}, H5T_NATIVE_DOUBLE, in_chunks);
+    save(file, "flat", {6}, {}, H5T_NATIVE_DOUBLE, contiguous);
+    for (std::string const name : {"some", "none", "flat"}) {
+      Values values(6, -1);
+      io::open_source(stored(file, name))->read({{0, 6}}, Element::float64, values.data());
+      EXPECT_EQ(values, name == "some" ? (Values{0, 0, 1, 2, 0, 0}) : Values(6, 0)) << name;
+    }
+  }
 }
 
 TEST_F(Formats, VirtualDatasetOfMoreSourcesThanDescriptors) {
@@ -207,6 +249,9 @@ TEST_F(Formats, RefusesVirtualDatasetsWhoseSourcesChanged) {
   std::filesystem::remove(source);
   set_attribute(save(source, "x", {3}, {}), "scale_factor", 2.0);
   EXPECT_THAT(message(), mentions({"row1.h5", "scale_factor"}));
+  std::filesystem::remove(source);
+  set_attribute(save(source, "x", {3}, {}), "valid_max", 2.0);
+  EXPECT_THAT(message(), mentions({"row1.h5", "valid range"}));
 }
 
 TEST_F(Formats, LinksAndRawFiles) {

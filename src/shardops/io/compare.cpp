@@ -30,8 +30,6 @@ struct Side {
         shape(shape_of_dataset(dataset)) {}
 
   bool has_values() const { return H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) > 0; }
-  bool is_integer() const { return H5Tget_class(type) == H5T_INTEGER; }
-  bool is_numeric() const { return is_integer() || H5Tget_class(type) == H5T_FLOAT; }
 
   template <class T>
   std::vector<T> read(Box const& box, hid_t memory_type, Index per_element = 1) const {
@@ -55,11 +53,8 @@ class Tally {
 
   std::optional<std::string> report(Shape const& shape, int digits) const {
     if (count_ == 0) return std::nullopt;
-    Shape index(shape.size());
-    Index rest = position_;
-    for (auto axis = shape.size(); axis-- > 0; rest /= shape[axis]) index[axis] = rest % shape[axis];
     return fmt::format("{} of {} values differ, most at {}: {:.{}g} against {:.{}g}", count_, volume(shape),
-                       to_string(index), a_, digits, b_, digits);
+                       to_string(index_in(whole(shape), position_)), a_, digits, b_, digits);
   }
 
  private:
@@ -89,6 +84,25 @@ std::vector<double> reals_of(Dataset const& dataset, Box const& box) {
   return values;
 }
 
+bool holds_integers(Side const& side, Dataset const& dataset) {
+  return H5Tdetect_class(side.type, H5T_FLOAT) <= 0 && !dataset.slabs[0].encoding.packing.scales();
+}
+
+std::vector<long double> integers_of(Dataset dataset, Box const& box) {
+  // The upper half of uint64 is read as negative numbers.
+  bool const wraps = dataset.slabs[0].encoding.number == Number::uint64;
+  for (Hyperslab& slab : dataset.slabs) slab.encoding.number = wraps ? Number::int64 : slab.encoding.number;
+  std::vector<Index> stored(volume(box));
+  read_hyperslabs(dataset.slabs, {Window::row_major(box, Element::int64, stored.data())});
+  std::vector<long double> values(stored.begin(), stored.end());
+  for (long double& value : values) value += wraps && value < 0 ? 0x1p64L : 0;
+  return values;
+}
+
+std::string shapes_differ(Shape const& a, Shape const& b) {
+  return fmt::format("the shape is {} against {}", to_string(a), to_string(b));
+}
+
 double largest_finite(Dataset const& dataset) {
   double largest = 0;
   for_each_piece(whole(dataset.shape), compared_at_once, [&](Box const& box) {
@@ -102,12 +116,10 @@ double largest_finite(Dataset const& dataset) {
 std::optional<std::string> compare_numbers(Side const& a, Side const& b, Tolerance const& tolerance) {
   Dataset const first = describe_dataset(a.file, a.name);
   Dataset const second = describe_dataset(b.file, b.name);
-  auto const is_packed = [](Dataset const& dataset) { return dataset.slabs[0].encoding.packing.scales(); };
-  if (a.is_integer() && b.is_integer() && !is_packed(first) && !is_packed(second)) {
-    auto const read_both = [&](Box const& box) {
-      return std::pair{a.read<long double>(box, H5T_NATIVE_LDOUBLE), b.read<long double>(box, H5T_NATIVE_LDOUBLE)};
-    };
-    return tally_of(a.shape, read_both, std::equal_to<>()).report(a.shape, 20);
+  if (first.shape != second.shape) return shapes_differ(first.shape, second.shape);
+  if (holds_integers(a, first) && holds_integers(b, second)) {
+    auto const read_both = [&](Box const& box) { return std::pair{integers_of(first, box), integers_of(second, box)}; };
+    return tally_of(first.shape, read_both, std::equal_to<>()).report(first.shape, 20);
   }
   double const absolute = tolerance.absolute < 0 ? tolerance.relative * largest_finite(second) : tolerance.absolute;
   auto const read_both = [&](Box const& box) { return std::pair{reals_of(first, box), reals_of(second, box)}; };
@@ -115,10 +127,10 @@ std::optional<std::string> compare_numbers(Side const& a, Side const& b, Toleran
     if (!std::isfinite(x) || !std::isfinite(y)) return x == y || (std::isnan(x) && std::isnan(y));
     return std::fabs(x - y) <= absolute + tolerance.relative * std::fabs(y);
   };
-  return tally_of(a.shape, read_both, agree).report(a.shape, 9);
+  return tally_of(first.shape, read_both, agree).report(first.shape, 9);
 }
 
-/// The bytes of text, booleans or records.
+/// The bytes of text or records.
 std::string bytes_of(Side const& side, Box const& box) {
   if (H5Tis_variable_str(side.type) > 0) {
     std::string bytes;
@@ -136,10 +148,12 @@ std::string bytes_of(Side const& side, Box const& box) {
 }
 
 std::optional<std::string> difference(Side const& a, Side const& b, Tolerance const& tolerance) {
-  if (a.shape != b.shape) return fmt::format("the shape is {} against {}", to_string(a.shape), to_string(b.shape));
+  if (a.has_values() && b.has_values() && holds_numbers(a.dataset) && holds_numbers(b.dataset)) {
+    return compare_numbers(a, b, tolerance);
+  }
+  if (a.shape != b.shape) return shapes_differ(a.shape, b.shape);
   if (a.has_values() != b.has_values()) return "only one has a value";
   if (!a.has_values()) return std::nullopt;
-  if (a.is_numeric() && b.is_numeric()) return compare_numbers(a, b, tolerance);
   if (H5Tequal(a.type, b.type) <= 0) return "the types differ, and are not both numbers";
   bool same = true;
   Index const limit = ceil_div(compared_at_once, static_cast<Index>(H5Tget_size(a.type)));

@@ -87,6 +87,12 @@ Shape corner_of(Box const& box) {
   return corner;
 }
 
+Shape index_in(Box const& box, Index position) {
+  Shape index = corner_of(box);
+  for (auto axis = box.size(); axis-- > 0; position /= box[axis].size()) index[axis] += position % box[axis].size();
+  return index;
+}
+
 Index run_length(Box const& box, Shape const& shape) {
   Index run = 1;
   for (auto axis = box.size(); axis-- > 0;) {

@@ -25,6 +25,9 @@ void for_each_piece(Box const& box, Index limit, FunctionRef<void(Box const&)> v
 
 Shape corner_of(Box const& box);
 
+/// The index of the element that is at `position` in the box's row-major order.
+Shape index_in(Box const& box, Index position);
+
 /// The length of the runs of the box's elements that are neighbours in a row-major tensor of `shape`.
 Index run_length(Box const& box, Shape const& shape);
 

@@ -12,6 +12,7 @@
 #include "shardops/deck/keys.hpp"
 #include "shardops/deck/schema.hpp"
 #include "shardops/exec/kernel.hpp"
+#include "shardops/io/coordinates.hpp"
 #include "shardops/run/shard.hpp"
 
 namespace shardops::run {
@@ -24,6 +25,8 @@ struct Port {
   Shape shape;
   Element element;
   Layout layout;
+  /// An input of one axis, whose file may not mark any row as missing.
+  bool needs_every_row = false;
 };
 
 /// A step that is ready to run.
@@ -67,8 +70,8 @@ class StepContext {
   virtual Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
                       bool leading_ones = false) = 0;
 
-  /// Whether the file says that latitudes rise along the last axis but one of the tensor at `key`.
-  virtual bool is_south_first(deck::Keys const& keys, std::string const& key) = 0;
+  /// Those that the files give the tensor at `key`, after its options, once it has been fitted to so many axes.
+  virtual io::Coordinates coordinates(deck::Keys const& keys, std::string const& key, int axes) = 0;
 };
 
 struct Adapter {

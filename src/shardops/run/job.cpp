@@ -55,10 +55,14 @@ class Context : public StepContext {
                                                  to_string(given), fmt::join(axes, ", "), cure));
   }
 
-  bool is_south_first(deck::Keys const& keys, std::string const& key) override {
+  io::Coordinates coordinates(deck::Keys const& keys, std::string const& key, int axes) override {
     auto const& source = open(keys, key).source;
-    return source && source->shape().size() >= 2 &&
-           about(keys.path(key), [&] { return source->is_south_first(static_cast<int>(source->shape().size()) - 2); });
+    if (!source) return {};
+    io::Coordinates found = about(keys.path(key), [&] { return source->coordinates(); });
+    for (io::Coordinate* const coordinate : {&found.latitude, &found.longitude}) {
+      if (coordinate->axis >= 0) coordinate->axis += axes - static_cast<int>(source->shape().size());
+    }
+    return found;
   }
 
   Feed feed_for(Port const& input) const {

@@ -1,5 +1,7 @@
 #include "shardops/run/shard_io.hpp"
 
+#include <fmt/core.h>
+
 #include "shardops/exec/copy.hpp"
 #include "shardops/io/pieces.hpp"
 #include "shardops/run/job.hpp"
@@ -10,6 +12,15 @@ namespace {
 Buffer<char> stage_for(Shard const& shard) {
   return {"shardops::run::stage", memory_is_host ? 0 : lesser(shard.memory.size(), io::Output::piece_bytes),
           Where::pinned};
+}
+
+void require_every_row(io::Source const& source, Box const& box) {
+  if (auto const index = source.first_missing(box)) {
+    throw InputError(
+        fmt::format("row {} is missing, as its file has a fill value, NaN or a value out of the valid range "
+                    "there: give that row a value, or take it out of the data",
+                    index->empty() ? 0 : index->back()));
+  }
 }
 
 }  // namespace
@@ -25,6 +36,9 @@ Shard read_shard(io::Source const& source, Port const& port, int rank) {
   std::vector<Box> boxes;
   for (Box const& box : shard.boxes) {
     if (volume(box) > 0) boxes.push_back(with_axes(box, source.shape().size()));
+  }
+  for (Box const& box : boxes) {
+    if (port.needs_every_row) require_every_row(source, box);
   }
   if (memory_is_host) {
     source.read_boxes(boxes, port.element, shard.memory.data());

@@ -10,6 +10,7 @@
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/mappings.hpp"
+#include "shardops/io/hdf5/netcdf.hpp"
 
 namespace shardops::io {
 namespace {
@@ -93,11 +94,28 @@ void require_fit(Mapping const& mapping, Hyperslab const& source, Hyperslab cons
     return std::count(applied.missing.begin(), applied.missing.end(), mark) > 0;
   };
   if ((own.scales() && (own.scale != applied.scale || own.offset != applied.offset)) ||
+      (own.valid_min && own.valid_min != applied.valid_min) || (own.valid_max && own.valid_max != applied.valid_max) ||
       !std::all_of(own.missing.begin(), own.missing.end(), is_masked)) {
     throw InputError(fmt::format(
-        "the source {} has a scale_factor, add_offset or _FillValue that the virtual dataset {} lacks: copy those "
-        "attributes to it, or join the sources with `files`",
+        "the source {} has a scale_factor, add_offset, _FillValue or valid range that the virtual dataset {} lacks: "
+        "copy those attributes to it, or join the sources with `files`",
         source_address, joined_address));
+  }
+}
+
+/// Lengthens a NetCDF variable to the shape of its dimensions.
+void add_padding(Hyperslab padding, Shape const& shape, Dataset& dataset) {
+  Encoding& encoding = padding.encoding;
+  encoding.packing.masks_fill = encoding.bytes() > 1;
+  encoding.number = Number::long_double;
+  encoding.swapped = false;
+  padding.is_padding = true;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    padding.in_tensor = whole(dataset.shape);
+    padding.in_tensor[axis] = {dataset.shape[axis], shape[axis]};
+    padding.in_dataset = padding.in_tensor;
+    dataset.shape[axis] = shape[axis];
+    if (volume(padding.in_tensor) > 0) dataset.slabs.push_back(padding);
   }
 }
 
@@ -105,10 +123,27 @@ class Describer {
  public:
   explicit Describer(bool as_bfloat16) : as_bfloat16_(as_bfloat16) {}
 
-  Dataset describe(std::string const& file, std::string const& name) {
-    Inspected found = inspect(file, name, 0);
+  Dataset describe(std::string const& file, std::string const& name, bool as_variable) {
+    open(file);
+    Inspected found = inspect(file, as_variable ? path_of_variable(file_, name) : name, 0);
     Dataset dataset{found.whole.shape, std::move(found.sources), std::move(files_)};
     if (dataset.slabs.empty()) dataset.slabs.push_back(found.whole);
+    if (as_variable) {
+      if (is_bare_dimension(found.dataset)) {
+        throw InputError(address_of(file, name) +
+                         " is a NetCDF dimension that has no variable, and so no values: name a variable");
+      }
+      dataset.has_scales = has_attribute(found.dataset, "DIMENSION_LIST");
+      add_padding(found.whole, shape_of_variable(found.dataset), dataset);
+    }
+    for (Index const side : found.whole.encoding.element_shape) {
+      dataset.shape.push_back(side);
+      for (Hyperslab& slab : dataset.slabs) {
+        slab.in_dataset.push_back({0, side});
+        slab.in_tensor.push_back({0, side});
+      }
+    }
+    volume(dataset.shape);
     return dataset;
   }
 
@@ -117,7 +152,13 @@ class Describer {
     Hyperslab whole;
     /// The sources of a virtual dataset, if it is plain enough that they can be read in its place.
     std::vector<Hyperslab> sources;
+    Handle dataset{};
   };
+
+  void open(std::string const& file) {
+    if (file != path_ || file_ < 0) file_ = open_input(file);
+    path_ = file;
+  }
 
   Inspected inspect(std::string const& file, std::string const& name, int depth) {
     std::string const address = address_of(file, name);
@@ -127,9 +168,8 @@ class Describer {
     }
     heartbeat();
     return reading(address, [&] {
-      if (file != path_) file_ = open_input(file);
-      path_ = file;
-      Handle const dataset = open_dataset(file_, name);
+      open(file);
+      Handle dataset = open_dataset(file_, name);
       Handle const creation(H5Dget_create_plist(dataset));
       if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset))) == H5S_NULL) {
         throw InputError(address + " has neither a shape nor values: save an array there");
@@ -146,22 +186,29 @@ class Describer {
       if (H5Pget_layout(creation) == H5D_VIRTUAL) {
         found.sources = sources_of(found.whole, mappings_of(dataset, address), depth);
       }
+      found.dataset = std::move(dataset);
       return found;
     });
   }
 
-  std::vector<Hyperslab> sources_of(Hyperslab const& joined, std::vector<Mapping> const& mappings, int depth) {
+  std::vector<Hyperslab> sources_of(Hyperslab& joined, std::vector<Mapping> const& mappings, int depth) {
     std::vector<Hyperslab> sources;
     std::vector<Box> boxes;
     std::size_t const files_before = files_.size();
     for (Mapping const& mapping : mappings) {
       Hyperslab source = inspect(mapping.file, mapping.dataset, depth + 1).whole;
       require_fit(mapping, source, joined);
+      if (source.encoding.packing.masks_fill) {
+        // No attribute gives a default fill, so there is none that the virtual dataset could have copied.
+        joined.encoding.packing.fill = source.encoding.packing.fill;
+        joined.encoding.packing.masks_fill = true;
+      }
       if (mapping.source_bounds) source.in_dataset = *mapping.source_bounds;
       if (!mapping.in_virtual || long_sides(*mapping.in_virtual) != long_sides(source.in_dataset)) continue;
       source.in_tensor = *mapping.in_virtual;
       source.encoding.packing = joined.encoding.packing;
       if (source.encoding.number != joined.encoding.number) continue;
+      if (source.encoding.element_shape != joined.encoding.element_shape) continue;
       boxes.push_back(source.in_tensor);
       sources.push_back(std::move(source));
     }
@@ -180,7 +227,11 @@ class Describer {
 }  // namespace
 
 Dataset describe_dataset(std::string const& file, std::string const& name, bool as_bfloat16) {
-  return Describer(as_bfloat16).describe(file, name);
+  return Describer(as_bfloat16).describe(file, name, false);
+}
+
+Dataset describe_variable(std::string const& file, std::string const& name, bool as_bfloat16) {
+  return reading(address_of(file, name), [&] { return Describer(as_bfloat16).describe(file, name, true); });
 }
 
 }  // namespace shardops::io

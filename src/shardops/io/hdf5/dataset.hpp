@@ -15,9 +15,13 @@ struct Dataset {
   std::vector<Hyperslab> slabs;
   /// All that hold its values or lead to them.
   std::set<std::string> files;
+  bool has_scales = false;
 };
 
 /// Throws InputError for whatever would make reading fail, or give values that were never saved.
 Dataset describe_dataset(std::string const& file, std::string const& name, bool as_bfloat16 = false);
+
+/// The same, but in a NetCDF file `name` and the shape are the variable's, which may not be those of its dataset.
+Dataset describe_variable(std::string const& file, std::string const& name, bool as_bfloat16 = false);
 
 }  // namespace shardops::io

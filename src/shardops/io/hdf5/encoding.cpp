@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "shardops/core/error.hpp"
 
 namespace shardops::io {
@@ -37,14 +35,44 @@ bool is_swapped(hid_t type) {
   return order != H5T_ORDER_NONE && order != H5Tget_order(H5T_NATIVE_INT);
 }
 
+/// The type of the numbers in an array or an enumeration, as h5py's booleans are. Adds an array's axes to `shape`.
+Handle number_type(Handle type, Shape& shape) {
+  if (H5Tget_class(type) == H5T_ARRAY) {
+    std::vector<hsize_t> sides(checked(H5Tget_array_ndims(type)));
+    checked(H5Tget_array_dims2(type, sides.data()));
+    shape.insert(shape.end(), sides.begin(), sides.end());
+  } else if (H5Tget_class(type) != H5T_ENUM) {
+    return type;
+  }
+  return number_type(Handle(H5Tget_super(type)), shape);
+}
+
+/// Has the widest numbers of its kind in place of those of `type`.
+Handle widened_type(hid_t type) {
+  if (H5Tget_class(type) == H5T_BITFIELD) return Handle(H5Tcopy(H5T_NATIVE_B64));
+  if (H5Tget_class(type) != H5T_ARRAY) return native_type(Number::long_double);
+  std::vector<hsize_t> sides(checked(H5Tget_array_ndims(type)));
+  checked(H5Tget_array_dims2(type, sides.data()));
+  return Handle(H5Tarray_create2(widened_type(Handle(H5Tget_super(type))), sides.size(), sides.data()));
+}
+
+bool is_number(H5T_class_t kind) { return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_BITFIELD; }
+
 Encoding encoding_of_numbers(hid_t type) {
+  if (H5Tget_class(type) == H5T_BITFIELD) {
+    for (Number const number : {Number::uint8, Number::uint16, Number::uint32, Number::uint64}) {
+      std::size_t const bytes = H5Tget_size(native_type(number));
+      if (H5Tget_size(type) == bytes && H5Tget_precision(type) == 8 * bytes) return {number, is_swapped(type)};
+    }
+    return {Number::uint64, false, true};
+  }
   Handle const ordered(H5Tcopy(type));
   checked(H5Tset_order(ordered, H5Tget_order(H5T_NATIVE_INT)));
   for (auto i = static_cast<int>(Number::float64); i >= 0; --i) {
     auto const number = static_cast<Number>(i);
-    if (checked(H5Tequal(ordered, native_type(number))) > 0) return {number, is_swapped(type), false, {}};
+    if (checked(H5Tequal(ordered, native_type(number))) > 0) return {number, is_swapped(type)};
   }
-  return {Number::long_double, false, true, {}};
+  return {Number::long_double, false, true};
 }
 
 char const* advice_for(H5T_class_t kind) {
@@ -56,64 +84,39 @@ char const* advice_for(H5T_class_t kind) {
     case H5T_REFERENCE:
       return "references, as a MATLAB cell array does: save one plain array";
     case H5T_OPAQUE:
-    case H5T_BITFIELD:
       return "raw bytes: if they are bfloat16 values, add as = \"bfloat16\", and else save them as numbers";
-    default:
+    case H5T_VLEN:
       return "a list in each element: save one rectangular array of numbers";
+#if H5_VERS_MAJOR >= 2
+    case H5T_COMPLEX:
+      return "complex numbers: save the real and imaginary parts as datasets of their own";
+#endif
+    default:
+      return "a type that is no number: save numbers in its place";
   }
 }
 
 Encoding encoding_of_type(hid_t type, bool as_bfloat16, std::string const& address) {
   H5T_class_t const kind = H5Tget_class(type);
-  // h5py saves booleans as an enumeration.
-  if (kind == H5T_ENUM) return encoding_of_type(Handle(H5Tget_super(type)), as_bfloat16, address);
   bool const holds_bits = kind == H5T_INTEGER || kind == H5T_OPAQUE || kind == H5T_BITFIELD;
-  if (as_bfloat16 && holds_bits && H5Tget_size(type) == 2) return {Number::bfloat16, is_swapped(type), false, {}};
-  bool const holds_numbers = kind == H5T_INTEGER || kind == H5T_FLOAT;
-  if (as_bfloat16 && !(holds_numbers && encoding_of_numbers(type).number == Number::bfloat16)) {
+  if (as_bfloat16 && holds_bits && H5Tget_size(type) == 2) return {Number::bfloat16, is_swapped(type)};
+  if (as_bfloat16 && !(is_number(kind) && encoding_of_numbers(type).number == Number::bfloat16)) {
     throw InputError(
         fmt::format("as = \"bfloat16\" needs 16-bit integer or opaque data, but {} holds {}-bit {}: leave `as` out",
                     address, 8 * H5Tget_size(type), kind == H5T_FLOAT ? "reals" : "elements"));
   }
-  if (!holds_numbers) throw InputError(fmt::format("{} holds {}", address, advice_for(kind)));
+  if (!is_number(kind)) throw InputError(fmt::format("{} holds {}", address, advice_for(kind)));
   return encoding_of_numbers(type);
 }
 
-double coefficient(hid_t dataset, char const* name, double otherwise, std::string const& address) {
-  if (!has_attribute(dataset, name)) return otherwise;
-  auto const values = number_attribute(dataset, name);
-  if (values && values->size() == 1 && std::isfinite(values->front())) return static_cast<double>(values->front());
-  throw InputError(fmt::format("the attribute {} of {} is not one finite number: correct or remove it", name, address));
-}
-
-Packing packing_of(hid_t dataset, std::string const& address) {
-  Packing packing{coefficient(dataset, "scale_factor", 1, address), coefficient(dataset, "add_offset", 0, address), {}};
-  for (char const* const name : {"_FillValue", "missing_value"}) {
-    if (!has_attribute(dataset, name)) continue;
-    auto const values = number_attribute(dataset, name);
-    if (!values)
-      throw InputError(fmt::format("the attribute {} of {} is no number: correct or remove it", name, address));
-    for (long double const value : *values) {
-      if (!std::isnan(value)) packing.missing.push_back(value);
-    }
+Number without_sign(Number number) {
+  for (auto const& [with, without] : {std::pair{Number::int8, Number::uint8},
+                                      {Number::int16, Number::uint16},
+                                      {Number::int32, Number::uint32},
+                                      {Number::int64, Number::uint64}}) {
+    if (number == with) return without;
   }
-  return packing;
-}
-
-/// Classic NetCDF had no unsigned types, and its files keep this mark when they are converted.
-void apply_unsigned_mark(hid_t dataset, Encoding& encoding) {
-  std::string const mark = text_attribute(dataset, "_Unsigned");
-  if (mark != "true" && mark != "True") return;
-  for (auto const& [with_sign, without] : {std::pair{Number::int8, Number::uint8},
-                                           {Number::int16, Number::uint16},
-                                           {Number::int32, Number::uint32},
-                                           {Number::int64, Number::uint64}}) {
-    if (encoding.number != with_sign) continue;
-    encoding.number = without;
-    for (long double& value : encoding.packing.missing) {
-      if (value < 0) value += std::ldexp(1.0L, static_cast<int>(8 * encoding.bytes()));
-    }
-  }
+  return number;
 }
 
 /// MATLAB stores these two as integers, which are not the array's values.
@@ -134,21 +137,33 @@ bool Encoding::is_plain(Element element) const {
   Number const same = element == Element::float32   ? Number::float32
                       : element == Element::float64 ? Number::float64
                                                     : Number::bfloat16;
-  return number == same && packing.missing.empty();
+  return number == same;
 }
 
 bool Encoding::describes(hid_t dataset) const { return encoded_type(dataset) == type; }
 
 Handle Encoding::memory_type(hid_t dataset) const {
-  return widened ? native_type(number) : Handle(H5Dget_type(dataset));
+  return widened ? widened_type(Handle(H5Dget_type(dataset))) : Handle(H5Dget_type(dataset));
+}
+
+bool holds_numbers(hid_t dataset) {
+  Shape ignored;
+  return is_number(H5Tget_class(number_type(Handle(H5Dget_type(dataset)), ignored)));
 }
 
 Encoding encoding_of(hid_t dataset, bool as_bfloat16, std::string const& address) {
   refuse_matlab_stand_ins(dataset, address);
-  Encoding encoding = encoding_of_type(Handle(H5Dget_type(dataset)), as_bfloat16, address);
-  encoding.packing = packing_of(dataset, address);
+  Shape element_shape;
+  Handle const type = number_type(Handle(H5Dget_type(dataset)), element_shape);
+  Encoding encoding = encoding_of_type(type, as_bfloat16, address);
+  encoding.element_shape = element_shape;
   encoding.type = encoded_type(dataset);
-  apply_unsigned_mark(dataset, encoding);
+  encoding.packing = packing_of(dataset, type, address);
+  if (is_marked_unsigned(dataset)) encoding.number = without_sign(encoding.number);
+  if (encoding.number == Number::bfloat16 && H5Tget_class(type) != H5T_FLOAT) {
+    // These speak of the integers that hold the bits.
+    encoding.packing.valid_min = encoding.packing.valid_max = encoding.packing.fill = std::nullopt;
+  }
   return encoding;
 }
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "shardops/io/hdf5/hdf5.hpp"
+#include "shardops/io/hdf5/packing.hpp"
 
 namespace shardops::io {
 
@@ -23,15 +22,6 @@ enum class Number {
   long_double
 };
 
-/// NetCDF's conventions: a value is stored * scale + offset, unless what is stored is one of `missing`.
-struct Packing {
-  double scale = 1;
-  double offset = 0;
-  std::vector<long double> missing;
-
-  bool scales() const { return scale != 1 || offset != 0; }
-};
-
 /// How the bytes of a dataset stand for numbers.
 struct Encoding {
   Number number = Number::float32;
@@ -40,12 +30,15 @@ struct Encoding {
   /// The stored type is a rare one, which HDF5 widens to `number`. It converts no others, being slow at it, and
   /// wrong in its rounding.
   bool widened = false;
-  Packing packing;
+  Packing packing{};
+  /// The axes of an element that is an array. They follow the dataset's.
+  Shape element_shape{};
   /// The stored type, as H5Tencode gives it.
   std::string type{};
 
+  /// Of one number.
   Index bytes() const;
-  /// Whether the stored bytes are already the values.
+  /// Whether the stored bytes are already the values, but for those that are missing.
   bool is_plain(Element element) const;
   /// Whether the dataset still has the type that this was made from.
   bool describes(hid_t dataset) const;
@@ -53,7 +46,10 @@ struct Encoding {
   Handle memory_type(hid_t dataset) const;
 };
 
-/// Throws InputError, naming `address`, unless the dataset holds plain real or whole numbers.
+/// Reals, integers, enumerations, bitfields, or arrays of these.
+bool holds_numbers(hid_t dataset);
+
+/// Throws InputError, naming `address`, unless the dataset holds numbers.
 Encoding encoding_of(hid_t dataset, bool as_bfloat16, std::string const& address);
 
 }  // namespace shardops::io

@@ -130,6 +130,10 @@ std::string file_of(hid_t object) {
   return text_from([&](char* text, std::size_t size) { return H5Fget_name(object, text, size); });
 }
 
+std::string path_of(hid_t object) {
+  return text_from([&](char* text, std::size_t size) { return H5Iget_name(object, text, size); });
+}
+
 bool has_attribute(hid_t object, char const* name) { return checked(H5Aexists(object, name)) > 0; }
 
 std::string text_attribute(hid_t object, char const* name) {
@@ -154,7 +158,12 @@ std::optional<std::vector<long double>> number_attribute(hid_t object, char cons
   if (!has_attribute(object, name)) return std::nullopt;
   Handle const attribute(H5Aopen(object, name, H5P_DEFAULT));
   H5T_class_t const kind = H5Tget_class(Handle(H5Aget_type(attribute)));
-  if (kind != H5T_INTEGER && kind != H5T_FLOAT) return std::nullopt;
+  if (kind == H5T_BITFIELD) {
+    std::vector<std::uint64_t> bits(count_of(attribute));
+    if (!bits.empty()) checked(H5Aread(attribute, H5T_NATIVE_B64, bits.data()));
+    return std::vector<long double>(bits.begin(), bits.end());
+  }
+  if (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM) return std::nullopt;
   std::vector<long double> values(count_of(attribute));
   if (!values.empty()) checked(H5Aread(attribute, H5T_NATIVE_LDOUBLE, values.data()));
   return values;

@@ -72,6 +72,8 @@ Handle make_type(Element element);
 std::vector<std::string> members_of(hid_t group);
 /// The path of the file that holds an object.
 std::string file_of(hid_t object);
+/// Its path in that file.
+std::string path_of(hid_t object);
 
 bool has_attribute(hid_t object, char const* name);
 /// Empty if the attribute is missing, or is not one string.

@@ -13,6 +13,7 @@ namespace shardops::io {
 struct Hyperslab {
   std::string file;
   std::string dataset;
+  /// This and `chunk` lack the axes of an array element, which the boxes have.
   Shape shape;
   /// Empty unless the dataset is chunked.
   Shape chunk;
@@ -21,6 +22,8 @@ struct Hyperslab {
   Encoding encoding;
   Box in_dataset;
   Box in_tensor;
+  /// It lies past the end of a NetCDF variable that is shorter than its dimension, and holds the fill.
+  bool is_padding = false;
 };
 
 /// Fills what the windows, which are boxes of the tensor, have of these slabs. One file at a time is open.

@@ -135,6 +135,10 @@ std::vector<std::string> datasets_in(hid_t file) {
 }
 
 char const* cure_for(std::string const& reason) {
+  if (reason.find("version number for datatype") != std::string::npos) {
+    return "its type is of a newer HDF5 than this build's. If it holds complex numbers, save their real and imaginary "
+           "parts as datasets of their own, and else save it without libver=\"latest\"";
+  }
   if (reason.find("version") != std::string::npos) {
     return "it may need a newer HDF5 than this build's, so save it without libver=\"latest\"";
   }

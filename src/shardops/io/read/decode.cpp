@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <limits>
 
 namespace shardops::io {
@@ -83,7 +84,7 @@ T rounded(Value value) {
 template <class Stored>
 long double unpacked(Stored stored, Packing const& packing) {
   Plain<Stored> const value = stored;
-  if (packing.scales()) return static_cast<double>(value) * packing.scale + packing.offset;
+  if (packing.scales()) return packing.unpacked(static_cast<double>(value));
   return value;
 }
 
@@ -104,12 +105,24 @@ std::optional<Plain<Stored>> stored_mark(long double mark) {
 }
 
 template <class Stored, class T>
-void mask(Stored const* stored, Index count, long double mark, T* values) {
-  auto const found = stored_mark<Stored>(mark);
-  if (!found) return;
-  Plain<Stored> const missing = *found;
-  T const not_a_number = rounded<T>(std::numeric_limits<float>::quiet_NaN());
-  for (Index i = 0; i < count; ++i) values[i] = Plain<Stored>{stored[i]} == missing ? not_a_number : values[i];
+void mask(Stored const* stored, Index count, Packing const& packing, T* values) {
+  auto const mask_where = [=](auto const& is_missing, std::optional<long double> mark) {
+    auto const found = mark ? stored_mark<Stored>(*mark) : std::nullopt;
+    if (!found) return;
+    Plain<Stored> const bound = *found;
+    // Most pieces have none, and looking is quicker than writing.
+    int any = 0;
+#pragma GCC unroll 4
+    for (Index i = 0; i < count; ++i) any |= -int{is_missing(Plain<Stored>{stored[i]}, bound)};
+    if (any == 0) return;
+    T const not_a_number = rounded<T>(std::numeric_limits<float>::quiet_NaN());
+    for (Index i = 0; i < count; ++i)
+      values[i] = is_missing(Plain<Stored>{stored[i]}, bound) ? not_a_number : values[i];
+  };
+  for (long double const mark : packing.missing) mask_where(std::equal_to<>(), mark);
+  if (packing.masks_fill) mask_where(std::equal_to<>(), packing.fill);
+  mask_where(std::less<>(), packing.valid_min);
+  mask_where(std::greater<>(), packing.valid_max);
 }
 
 template <class Stored, class T>
@@ -128,15 +141,14 @@ std::optional<Misfit> find_overflow(Stored const* stored, Index count, Packing c
 template <class Stored, class T>
 std::optional<Misfit> convert(Stored const* stored, Index count, Packing const& packing, T* values) {
   if (packing.scales()) {
-    double const scale = packing.scale;
-    double const offset = packing.offset;
+    Scaling const scaling = packing;  // a copy, which `values` cannot overlap
     for (Index i = 0; i < count; ++i) {
-      values[i] = rounded<T>(static_cast<double>(Plain<Stored>{stored[i]}) * scale + offset);
+      values[i] = rounded<T>(scaling.unpacked(static_cast<double>(Plain<Stored>{stored[i]})));
     }
-  } else {
+  } else if (static_cast<void const*>(stored) != values) {
     for (Index i = 0; i < count; ++i) values[i] = rounded<T>(Plain<Stored>{stored[i]});
   }
-  for (long double const mark : packing.missing) mask(stored, count, mark, values);
+  mask(stored, count, packing, values);
   bool const narrows = std::is_floating_point_v<Stored> && sizeof(Stored) > sizeof(T);
   return narrows || packing.scales() ? find_overflow(stored, count, packing, values) : std::nullopt;
 }
@@ -145,7 +157,7 @@ template <class Stored>
 std::optional<Misfit> convert(Stored const* stored, Index count, Packing const& packing, Index* values) {
   if constexpr (std::is_integral_v<Stored> && !std::is_same_v<Stored, std::uint64_t>) {
     if (!packing.scales()) {
-      std::copy_n(stored, count, values);
+      if (static_cast<void const*>(stored) != values) std::copy_n(stored, count, values);
       return std::nullopt;
     }
   }

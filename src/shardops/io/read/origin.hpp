@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardops/core/tensor_form.hpp"
+#include "shardops/io/coordinates.hpp"
 #include "shardops/io/pieces.hpp"
 
 namespace shardops::io {
@@ -17,9 +18,10 @@ class Origin {
   virtual Shape const& shape() const = 0;
   /// No window is empty.
   virtual void read(std::vector<Window> const& windows) const = 0;
+  /// As `read`, with NaN for the default fill of integers too.
+  virtual void read_masked(std::vector<Window> const& windows) const { read(windows); }
   virtual void require_readable_as(Element /*element*/) const {}
-  /// The latitudes along `axis` that each file gives, if any does.
-  virtual std::vector<std::vector<double>> latitudes(int /*axis*/) const { return {}; }
+  virtual Coordinates coordinates() const { return {}; }
   virtual std::vector<std::string> files() const { return {}; }
   virtual std::string fingerprint() const = 0;
 };

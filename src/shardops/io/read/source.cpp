@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "shardops/core/error.hpp"
@@ -85,13 +86,24 @@ class ArrangedSource : public Source {
 
   void require_readable_as(Element element) const override { origin_->require_readable_as(element); }
 
-  bool is_south_first(int axis) const override {
-    auto const before = reshape_.axis_before(axis);
-    if (!before) return false;
-    auto const lists = origin_->latitudes(static_cast<int>(order_[*before]));
-    return std::any_of(lists.begin(), lists.end(), [&](std::vector<double> const& list) {
-      return !list.empty() && (is_flipped(*before) ? list.front() > list.back() : list.front() < list.back());
+  std::optional<Shape> first_missing(Box const& box) const override {
+    std::optional<Shape> first;
+    for_each_piece(box, 8 * piece_elements, [&](Box const& piece) {
+      if (first) return;
+      std::vector<double> values(volume(piece));
+      reshape_.read({Window::row_major(piece, Element::float64, values.data())}, [&](std::vector<Window> parts) {
+        for (Window& part : parts) part = in_origin(part);
+        origin_->read_masked(parts);
+      });
+      auto const found = std::find_if(values.begin(), values.end(), [](double value) { return std::isnan(value); });
+      if (found != values.end()) first = index_in(piece, found - values.begin());
     });
+    return first;
+  }
+
+  Coordinates coordinates() const override {
+    Coordinates const stored = origin_->coordinates();
+    return {arranged(stored.latitude), arranged(stored.longitude)};
   }
 
   std::vector<std::string> files() const override { return origin_->files(); }
@@ -103,6 +115,16 @@ class ArrangedSource : public Source {
 
  private:
   bool is_flipped(Index axis) const { return std::binary_search(flipped_.begin(), flipped_.end(), axis); }
+
+  Coordinate arranged(Coordinate coordinate) const {
+    for (int axis = 0; axis < static_cast<int>(shape().size()); ++axis) {
+      auto const before = reshape_.axis_before(axis);
+      if (!before || order_[*before] != coordinate.axis) continue;
+      if (is_flipped(*before)) std::reverse(coordinate.degrees.begin(), coordinate.degrees.end());
+      return {axis, std::move(coordinate.degrees)};
+    }
+    return {};
+  }
 
   Window in_origin(Window const& window) const {
     Window result = window;

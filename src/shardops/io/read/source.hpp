@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "shardops/core/element.hpp"
 #include "shardops/core/tensor_form.hpp"
+#include "shardops/io/coordinates.hpp"
 
 namespace shardops::io {
 
@@ -27,8 +29,11 @@ class Source {
   /// Throws what `read` would for this element type, as far as that is known without the data.
   virtual void require_readable_as(Element element) const = 0;
 
-  /// Whether `axis` of shape(), after permute and flip, has a latitude coordinate that rises.
-  virtual bool is_south_first(int axis) const = 0;
+  /// The index of the first value in the box that is NaN, or that netCDF4-python would mask.
+  virtual std::optional<Shape> first_missing(Box const& box) const = 0;
+
+  /// On the axes of shape(), and in its order. An axis that `reshape` merges or splits loses its own.
+  virtual Coordinates coordinates() const = 0;
 
   /// Every file that the values come from, the sources of virtual datasets too.
   virtual std::vector<std::string> files() const = 0;

@@ -10,9 +10,9 @@
 #include <fstream>
 
 #include "shardops/io/hash.hpp"
+#include "shardops/io/hdf5/coordinates.hpp"
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
-#include "shardops/io/hdf5/latitude.hpp"
 #include "shardops/io/read/origin.hpp"
 
 namespace shardops::io {
@@ -74,7 +74,8 @@ class StoredOrigin : public Origin {
       : parts_(tensor.glob ? matches_of(tensor.files.at(0)) : tensor.files), dataset_(tensor.dataset) {
     if (parts_.empty()) throw InputError("the list of files is empty");
     for (std::size_t i = 0; i < parts_.size(); ++i) {
-      Dataset part = describe_dataset(parts_[i], dataset_, tensor.as_bfloat16);
+      Dataset part = describe_variable(parts_[i], dataset_, tensor.as_bfloat16);
+      if (part.has_scales) with_scales_.push_back({parts_[i], i > 0 ? joined_.shape[axis_] : 0});
       std::multiset<std::string> stamps;
       for (std::string const& file : part.files) stamps.insert(stamp_of(file));
       for (std::string const& stamp : stamps) fingerprint_ += stamp;
@@ -85,6 +86,7 @@ class StoredOrigin : public Origin {
         axis_ = joining_axis(tensor.axis);
       }
     }
+    if (with_scales_.size() > 1) joined_coordinates(with_scales_, dataset_, axis_, 0);  // refuses other grids
     fingerprint_ += fmt::format("{} axis {} bfloat16 {}", address_of("", dataset_), axis_, tensor.as_bfloat16);
   }
 
@@ -98,14 +100,14 @@ class StoredOrigin : public Origin {
     return fmt::format("{} samples {:016x}", fingerprint_, samples);
   }
 
-  std::vector<std::vector<double>> latitudes(int axis) const override {
-    std::vector<std::vector<double>> lists;
-    for (std::string const& file : parts_) {
-      auto const own = latitudes_of(file, dataset_, axis);
-      if (axis != axis_ || lists.empty()) lists.emplace_back();
-      lists.back().insert(lists.back().end(), own.begin(), own.end());
-    }
-    return lists;
+  void read_masked(std::vector<Window> const& windows) const override {
+    auto slabs = joined_.slabs;
+    for (Hyperslab& slab : slabs) slab.encoding.packing.masks_fill = slab.encoding.bytes() > 1;
+    read_hyperslabs(slabs, windows);
+  }
+
+  Coordinates coordinates() const override {
+    return joined_coordinates(with_scales_, dataset_, axis_, shape().empty() ? 0 : shape()[axis_]);
   }
 
  private:
@@ -137,6 +139,7 @@ class StoredOrigin : public Origin {
   }
 
   std::vector<std::string> parts_;
+  std::vector<PartFile> with_scales_;
   std::string dataset_;
   int axis_ = 0;
   Dataset joined_;

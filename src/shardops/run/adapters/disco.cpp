@@ -6,6 +6,7 @@
 #include "shardops/ops/disco/disco_conv.hpp"
 #include "shardops/ops/disco/plan/model.hpp"
 #include "shardops/run/adapter.hpp"
+#include "shardops/run/adapters/disco_coordinates.hpp"
 
 namespace shardops::run {
 namespace {
@@ -170,12 +171,9 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   Shape const x = context.shape(keys, "x", {"B", "C", "H", "W"}, true);
   Shape const weight = context.shape(keys, "weight", {"O", "C/groups", "K"});
   Shape const bias = keys.has("bias") ? context.shape(keys, "bias", {"O"}) : Shape();
-  if (context.is_south_first(keys, "x")) {
-    throw InputError("x",
-                     "the latitudes of x rise from the south, but disco_conv needs north first: reverse that axis "
-                     "with flip, as in x = { file = ..., dataset = ..., flip = [-2] }");
-  }
   Settings settings{filter_of(keys), {}, {}};
+  io::Coordinates const coordinates = context.coordinates(keys, "x", 4);
+  require_north_first_and_eastward(coordinates, settings.filter.has_value());
   settings.options.groups = keys.integer("groups");
   settings.options.transpose = keys.flag("transpose");
   settings.options.algorithm = keys.choice<DiscoAlgorithm>("algorithm");
@@ -198,6 +196,9 @@ Blueprint draft(Keys const& keys, StepContext& context) {
     blueprint.inputs.push_back({"psi_indices", {3, entries}, Element::int64, grid.entries({3, entries})});
     blueprint.inputs.push_back({"psi_values", {entries}, real, grid.entries({entries})});
     blueprint.warnings = unused_keys(keys);
+  } else {
+    blueprint.warnings = check_grid(coordinates, settings.filter->grid_in, schema().find("grid_in")->choices);
+    warn_of_default_cutoff(*settings.filter, settings.options.transpose, x[2], out[0], blueprint.warnings);
   }
   if (settings.filter && settings.filter->basis == DiscoBasis::zernike && settings.filter->kernel_shape.size() > 1) {
     blueprint.warnings.emplace_back("the zernike basis uses only the first number of kernel_shape");

@@ -102,6 +102,7 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   blueprint.outputs = {split("scores", lists, real_of(problem.operand)), split("ids", lists, Element::int64)};
   if (problem.labelled) {
     blueprint.inputs.push_back(split("labels", {problem.rows}, Element::int64));
+    blueprint.inputs.back().needs_every_row = search.votes() > 0;
     blueprint.outputs.push_back(split("labels", lists, Element::int64));
   }
   if (search.votes() > 0) {
@@ -109,6 +110,7 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   }
   if (!search.has_query_labels) return;
   blueprint.inputs.push_back(split("query_labels", {search.queries}, Element::int64));
+  blueprint.inputs.back().needs_every_row = true;
   for (char const* name : {"top1", "top5"}) {
     blueprint.outputs.push_back({name, {search.votes()}, real_of(problem.operand), on_first_rank({search.votes()})});
   }
