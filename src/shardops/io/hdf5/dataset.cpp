@@ -52,6 +52,18 @@ void add_raw_files(hid_t dataset, hid_t creation, std::string const& address, st
   }
 }
 
+/// Access properties that note each file in which an external link is followed.
+Handle noting_links(std::set<std::string>& files) {
+  auto const note = [](char const* file, char const* /*group*/, char const* /*target_file*/, char const* /*target*/,
+                       unsigned* /*flags*/, hid_t /*access*/, void* list) -> herr_t {
+    static_cast<std::set<std::string>*>(list)->insert(file);
+    return 0;
+  };
+  Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+  checked(H5Pset_elink_cb(access, note, &files));
+  return access;
+}
+
 Shape chunk_of(hid_t creation, std::size_t rank) {
   if (H5Pget_layout(creation) != H5D_CHUNKED) return {};
   std::vector<hsize_t> sides(rank);
@@ -169,7 +181,7 @@ class Describer {
     heartbeat();
     return reading(address, [&] {
       open(file);
-      Handle dataset = open_dataset(file_, name);
+      Handle dataset = open_dataset(file_, name, noting_links(files_));
       Handle const creation(H5Dget_create_plist(dataset));
       if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset))) == H5S_NULL) {
         throw InputError(address + " has neither a shape nor values: save an array there");

@@ -39,7 +39,7 @@ class Source {
   virtual std::vector<std::string> files() const = 0;
 
   /// Text that changes when those files or the options do, but not when their folder does. It reads no more than
-  /// 64 KiB of each file.
+  /// 64 KiB of each file, and throws InputError if one has changed since it was opened or since an earlier call.
   virtual std::string fingerprint() const = 0;
 };
 

@@ -2,17 +2,13 @@
 
 #include <fmt/core.h>
 #include <glob.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
-#include <fstream>
 
-#include "shardops/io/hash.hpp"
 #include "shardops/io/hdf5/coordinates.hpp"
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/read/file_stamps.hpp"
 #include "shardops/io/read/origin.hpp"
 
 namespace shardops::io {
@@ -45,29 +41,6 @@ std::vector<std::string> matches_of(std::string const& pattern) {
   return files;
 }
 
-/// Leaves the folder out, so that a job can be moved together with its inputs.
-std::string stamp_of(std::string const& file) {
-  struct stat status {};
-  stat(file.c_str(), &status);
-  return fmt::format("{} {} {}.{:09};", std::filesystem::path(file).filename().string(), status.st_size,
-                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-}
-
-/// A hash of blocks spread through the file, or of all of a small one. Archives and images often flatten the times.
-std::uint64_t sample_of(std::string const& file) {
-  constexpr Index blocks = 16;
-  std::array<std::uint64_t, 512> block{};
-  constexpr auto block_bytes = static_cast<Index>(sizeof block);
-  std::ifstream stream(file, std::ios::binary | std::ios::ate);
-  Index const size = stream.tellg();
-  std::uint64_t hash = 0;
-  for (Index at = 0; at < size; at += std::max(block_bytes, ceil_div(size, blocks))) {
-    stream.seekg(at).read(reinterpret_cast<char*>(block.data()), std::min(block_bytes, size - at));
-    for (std::uint64_t const word : block) hash = split_mix(hash, word);
-  }
-  return hash;
-}
-
 class StoredOrigin : public Origin {
  public:
   explicit StoredOrigin(StoredTensor const& tensor)
@@ -76,9 +49,7 @@ class StoredOrigin : public Origin {
     for (std::size_t i = 0; i < parts_.size(); ++i) {
       Dataset part = describe_variable(parts_[i], dataset_, tensor.as_bfloat16);
       if (part.has_scales) with_scales_.push_back({parts_[i], i > 0 ? joined_.shape[axis_] : 0});
-      std::multiset<std::string> stamps;
-      for (std::string const& file : part.files) stamps.insert(stamp_of(file));
-      for (std::string const& stamp : stamps) fingerprint_ += stamp;
+      stamps_.add_part(parts_[i], part.files);
       if (i > 0) {
         append(std::move(part), parts_[i]);
       } else {
@@ -94,11 +65,7 @@ class StoredOrigin : public Origin {
   void read(std::vector<Window> const& windows) const override { read_hyperslabs(joined_.slabs, windows); }
   std::vector<std::string> files() const override { return {joined_.files.begin(), joined_.files.end()}; }
 
-  std::string fingerprint() const override {
-    std::uint64_t samples = 0;
-    for (std::string const& file : joined_.files) samples += sample_of(file);
-    return fmt::format("{} samples {:016x}", fingerprint_, samples);
-  }
+  std::string fingerprint() const override { return stamps_.fingerprint(fingerprint_); }
 
   void read_masked(std::vector<Window> const& windows) const override {
     auto slabs = joined_.slabs;
@@ -143,6 +110,7 @@ class StoredOrigin : public Origin {
   std::string dataset_;
   int axis_ = 0;
   Dataset joined_;
+  FileStamps stamps_;
   std::string fingerprint_;
 };
 
