@@ -75,6 +75,25 @@ TEST(Deck, ErrorsGiveTheLineTheValueAndTheLimit) {
   EXPECT_THAT(refusal(step + "count == 3"), HasSubstr("deck.toml:3: not valid TOML"));
 }
 
+TEST(Deck, AWordThatIsFarFromAllGetsTheList) {
+  EXPECT_THAT(refusal(step + "gelu = 3"),
+              testing::EndsWith("one of op, name, save, kernel_name, x, count, gain, stride, edge, layer"));
+  EXPECT_THAT(refusal(step + "edge = 'mirror'"), testing::EndsWith("is not one of zeros, wrap_round"));
+  EXPECT_THAT(refusal("[[step]]\nop = 'gelu'"), testing::EndsWith("is not one of box_blur"));
+  EXPECT_THAT(refusal(step + "[[step.layer]]\ntype = 'gelu'"), testing::EndsWith("is not one of scale"));
+  EXPECT_THAT(refusal("author = 1\n" + step), testing::EndsWith("one of title, run, step"));
+}
+
+TEST(Deck, EqualValuesHaveOneNormalForm) {
+  auto const form = [](std::string const& line) { return keys_of(line).entries().back().normal_form; };
+  EXPECT_EQ(form("stride = 2"), form("stride = [2.0, 2, 2]"));
+  EXPECT_EQ(form("stride = 2"), form("stride = [2]"));
+  EXPECT_NE(form("stride = 2"), form("stride = [2, 2, 1]"));
+  EXPECT_EQ(form("gain = 0"), form("gain = -0.0"));
+  EXPECT_EQ(form("count = 2.0"), form(""));
+  EXPECT_NE(form("count = 3"), form(""));
+}
+
 TEST(Deck, NeedsStepsWithUsableNames) {
   EXPECT_THAT(refusal(""), HasSubstr("at least one [[step]]"));
   EXPECT_THAT(refusal("[step]\nop = 'box_blur'"), HasSubstr("double brackets"));
@@ -128,6 +147,17 @@ TEST(Deck, TheResolvedDeckSaysTheSameFromAnyFolder) {
   EXPECT_THAT(resolved,
               AllOf(HasSubstr("memory_limit = 2147483648.0"), HasSubstr("flip = [0]"), HasSubstr("[[step.layer]]")));
   EXPECT_EQ(parse(resolved).resolved(), resolved);
+}
+
+TEST(Spelling, OnlyACloseWordIsTheNearest) {
+  std::vector<std::string> const words{"k", "knn", "silu", "labels", "conv3d", "logit_scale", "dilation"};
+  EXPECT_EQ(nearest("K", words), "k");
+  EXPECT_EQ(nearest("nkn", words), "knn");
+  EXPECT_EQ(nearest("lables", words), "labels");
+  EXPECT_EQ(nearest("Conv-2d", words), "conv3d");
+  EXPECT_EQ(nearest("scale", words), "logit_scale");
+  for (char const* const far : {"gelu", "relu", "q", "", "activation"})
+    EXPECT_EQ(nearest(far, words), std::nullopt) << far;
 }
 
 TEST(Spelling, SizesAndDurations) {

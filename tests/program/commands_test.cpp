@@ -64,6 +64,8 @@ TEST_F(Commands, ABadCommandLineIsRefusedOnce) {
   expect_refused({"run", "."}, "Is a directory");
   expect_refused({"check", "job.toml", "--ranks", "0"}, "--ranks");
   expect_refused({"describe", "conv"}, "the nearest is conv3d");
+  expect_refused({"describe", "gelu"}, "expected one of run, step, tensor, ");
+  EXPECT_THAT(call({"describe", "gelu"}).err, Not(HasSubstr("nearest")));
   expect_refused({"compare", "a.h5", "b.h5", "--rtol", "nan"}, "--rtol");
   EXPECT_THAT(scratch_.names(), ElementsAre("job.toml"));
 }

@@ -25,8 +25,10 @@ class Keys {
     Value value;
     /// "FILE:LINE" or the override that set it; empty for a default.
     std::string origin;
-    /// Also where the deck spells the default out.
+    /// Also where the deck spells the default out as the schema does.
     bool is_default = false;
+    /// TOML that is the same for all spellings of the value, and empty for those of the default.
+    std::string normal_form{};
   };
 
   Keys() = default;

@@ -1,5 +1,8 @@
 #include "shardops/deck/spelling.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -13,17 +16,19 @@ namespace {
 
 char lowered(char c) { return static_cast<char>(std::tolower(static_cast<unsigned char>(c))); }
 
+/// An edit adds, drops or replaces a letter, or swaps two neighbours.
 std::size_t edit_distance(std::string const& a, std::string const& b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (char const letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      std::size_t const replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+  std::vector<std::vector<std::size_t>> edits(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  std::iota(edits[0].begin(), edits[0].end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    edits[i][0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      bool const swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      edits[i][j] = std::min({edits[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), edits[i - 1][j] + 1,
+                              edits[i][j - 1] + 1, swapped ? edits[i - 2][j - 2] + 1 : i + j});
     }
   }
-  return row.back();
+  return edits.back().back();
 }
 
 struct Term {
@@ -59,17 +64,24 @@ std::string canonical(std::string const& word) {
   return result;
 }
 
-std::string nearest(std::string const& word, std::vector<std::string> const& candidates) {
+std::optional<std::string> nearest(std::string const& word, std::vector<std::string> const& candidates) {
   std::string const typed = canonical(word.substr(0, 64));
-  // A word that is part of the other, as "scale" is of "logit_scale", is closer than its edits say.
-  auto const distance = [&](std::string const& candidate) {
+  std::map<std::pair<std::size_t, std::size_t>, std::string> close;
+  for (std::string const& candidate : candidates) {
+    // A word that is part of the other, as "scale" is of "logit_scale", is closer than its edits say.
     bool const part = std::min(typed.size(), candidate.size()) >= 4 &&
                       (candidate.find(typed) != std::string::npos || typed.find(candidate) != std::string::npos);
     std::size_t const edits = edit_distance(typed, candidate);
-    return std::pair(part ? std::min<std::size_t>(edits, 2) : edits, edits);
-  };
-  return *std::min_element(candidates.begin(), candidates.end(),
-                           [&](std::string const& a, std::string const& b) { return distance(a) < distance(b); });
+    // A slip changes about one letter in four.
+    if (!part && edits > (std::max(typed.size(), candidate.size()) + 2) / 4) continue;
+    close.emplace(std::pair(part ? std::min<std::size_t>(edits, 2) : edits, edits), candidate);
+  }
+  return close.empty() ? std::nullopt : std::optional(close.begin()->second);
+}
+
+std::string choices_for(std::string const& word, std::vector<std::string> const& candidates) {
+  auto const close = nearest(word, candidates);
+  return fmt::format("one of {}{}", fmt::join(candidates, ", "), close ? "; the nearest is " + *close : "");
 }
 
 std::optional<double> parse_size(std::string const& text) {

@@ -60,9 +60,7 @@ std::string to_text(Setting const& setting, Key const& key) {
 Keys::Choice to_choice(Setting const& setting, Key const& key) {
   std::string const name = canonical(to_text(setting, key));
   auto const found = std::find(key.choices.begin(), key.choices.end(), name);
-  if (found == key.choices.end()) {
-    setting.refuse(fmt::format("is not {}; the nearest is {}", describe_type(key), nearest(name, key.choices)));
-  }
+  if (found == key.choices.end()) setting.refuse("is not " + choices_for(name, key.choices));
   return {name, static_cast<int>(found - key.choices.begin())};
 }
 
@@ -122,6 +120,15 @@ std::optional<Keys::Value> default_of(Key const& key) {
   return to_value({key.name, table->get("value"), &schema, std::nullopt}, key, "");
 }
 
+std::string normal_form(Keys::Value value, Key const& key) {
+  if (auto* const list = std::get_if<std::vector<Index>>(&value)) {
+    if (list->empty()) return {};
+    if (key.length > 0 && key.takes_single) list->resize(key.length, Index{list->front()});
+  }
+  if (auto* const real = std::get_if<double>(&value); real != nullptr && *real == 0) *real = 0;  // and not -0
+  return to_toml(value);
+}
+
 [[noreturn]] void refuse_missing(std::string const& origin, std::string const& what, Key const& key) {
   throw InputError(
       fmt::format("{}: {} needs the key {} ({}): {}", origin, what, key.name, describe_type(key), key.meaning));
@@ -133,8 +140,9 @@ void require_known(std::vector<Setting> const& settings, std::vector<std::string
                    std::string const& what) {
   for (Setting const& setting : settings) {
     if (std::find(known.begin(), known.end(), setting.key) != known.end()) continue;
-    throw InputError(fmt::format("{}: {} has no key {}; the nearest is {}", setting.origin(), what,
-                                 in_quotes(abridged(setting.key)), nearest(setting.key, known)));
+    auto const close = nearest(setting.key, known);
+    throw InputError(fmt::format("{}: {} has no key {}; {}", setting.origin(), what, in_quotes(abridged(setting.key)),
+                                 close ? "the nearest is " + *close : "expected " + choices_for(setting.key, known)));
   }
 }
 
@@ -151,7 +159,9 @@ Keys validate(std::vector<Setting> const& settings, Schema const& schema, std::s
     if (Setting const* const setting = find_setting(settings, key.name)) {
       Keys::Value value = to_value(*setting, key, prefix);
       bool const is_default = fallback && to_toml(value) == to_toml(*fallback);
-      entries.push_back({key.name, std::move(value), setting->origin(), is_default});
+      std::string form = normal_form(value, key);
+      if (fallback && form == normal_form(*fallback, key)) form.clear();
+      entries.push_back({key.name, std::move(value), setting->origin(), is_default, std::move(form)});
     } else if (fallback) {
       entries.push_back({key.name, *fallback, "", true});
     } else if (!key.when_absent) {

@@ -66,8 +66,7 @@ int describe(std::string const& topic, bool markdown) {
     std::for_each(each.schemas.begin(), each.schemas.end(), markdown ? print_markdown : print_plain);
   }
   if (wanted.empty() || std::find(names.begin(), names.end(), wanted) != names.end()) return done;
-  throw InputError(fmt::format("nothing is called \"{}\"; the nearest is {}, of {}", topic,
-                               deck::nearest(wanted, names), fmt::join(names, ", ")));
+  throw InputError(fmt::format("nothing is called \"{}\"; expected {}", topic, deck::choices_for(wanted, names)));
 }
 
 }  // namespace shardops::run
