@@ -44,7 +44,7 @@ Words steps_whose_row_has(std::string const& table, std::string const& word) {
   Words steps;
   std::istringstream rows(table);
   for (std::string row; std::getline(rows, row);) {
-    if (row.find(" knn ") != std::string::npos && row.find(word) != std::string::npos) {
+    if (row.find(word) != std::string::npos) {
       steps.push_back(row.substr(0, row.find(' ')));
     }
   }
@@ -76,12 +76,17 @@ Words Chain::command(Words const& overrides) const {
 
 Outcome Chain::run(Words const& overrides) const { return run_program(command(overrides), {ranks()}); }
 
+Words fault_settings(std::string const& fault, std::filesystem::path const& folder, int call, std::string const& rank) {
+  return {std::string("LD_PRELOAD=") + FAULTY_DISK,
+          "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",
+          "FAULT=" + fault,
+          "FAULT_FOLDER=" + std::filesystem::canonical(folder).string(),
+          fmt::format("FAULT_CALL={}", call),
+          "FAULT_RANK=" + rank};
+}
+
 Launch Chain::with_fault(std::string const& fault, int call, std::optional<int> rank) const {
-  return {ranks(),
-          {},
-          {std::string("LD_PRELOAD=") + FAULTY_DISK, "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0",
-           "FAULT=" + fault, "FAULT_FOLDER=" + std::filesystem::canonical(outputs.path()).string(),
-           fmt::format("FAULT_CALL={}", call), "FAULT_RANK=" + (rank && ranks() > 1 ? std::to_string(*rank) : "")}};
+  return {ranks(), {}, fault_settings(fault, outputs.path(), call, rank && ranks() > 1 ? std::to_string(*rank) : "")};
 }
 
 void Chain::save_train(float last) const {
@@ -95,8 +100,8 @@ void Chain::save_train(float last) const {
   });
 }
 
-Words Chain::finished_in(std::string const& table) { return steps_whose_row_has(table, ""); }
-Words Chain::kept_in(std::string const& table) { return steps_whose_row_has(table, " kept "); }
+Words finished_in(std::string const& table) { return steps_whose_row_has(table, " knn "); }
+Words kept_in(std::string const& table) { return steps_whose_row_has(table, " kept "); }
 
 std::string Chain::unbroken(Words const& overrides) const {
   std::string path =

@@ -12,6 +12,13 @@ namespace shardops::test {
 
 using Words = std::vector<std::string>;
 
+/// The k-NN steps in the program's table, and the steps that it did not run.
+Words finished_in(std::string const& table);
+Words kept_in(std::string const& table);
+
+/// The environment for a fault of faulty_disk.cpp. An empty `rank` means all.
+Words fault_settings(std::string const& fault, std::filesystem::path const& folder, int call, std::string const& rank);
+
 struct Setting {
   std::string layout;
   int ranks;
@@ -40,10 +47,6 @@ class Chain : public testing::TestWithParam<Setting> {
 
   /// Writes train.h5 anew. Its last value, which the last rank reads, is `last`.
   void save_train(float last) const;
-
-  /// The steps in the program's table, and those of them that it did not run.
-  static Words finished_in(std::string const& table);
-  static Words kept_in(std::string const& table);
 
   /// The output of an unbroken run with these overrides, made on the first call.
   std::string unbroken(Words const& overrides = {}) const;

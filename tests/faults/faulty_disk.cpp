@@ -1,7 +1,7 @@
 // Preloaded into the program, it counts the calls that change files in the folder FAULT_FOLDER. At call number
 // FAULT_CALL, on the rank FAULT_RANK or else on all, comes the FAULT:
-//   kill, term   that signal, before the call is made
-//   full         no write or allocation succeeds from then on
+//   kill, term, stop   that signal, before the call is made
+//   full               no write or allocation succeeds from then on
 // With FAULT=unprivileged, root gives up its right to ignore permissions.
 
 #include <dlfcn.h>
@@ -47,6 +47,7 @@ bool count_call(std::string_view path) {
   if (++calls == chosen) {
     std::fputs("the fault has come\n", stderr);
     if (fault == "kill") std::raise(SIGKILL);
+    if (fault == "stop") std::raise(SIGSTOP);
     if (fault == "term") {
       std::raise(SIGTERM);
       usleep(100'000);  // until the program is due to look for signals again

@@ -11,3 +11,6 @@ shardops_test_program(output SOURCES files.cpp output_test.cpp LIBRARIES test_su
 foreach(ranks 1 2 3 5)
   shardops_add_test(io.output.${ranks} RANKS ${ranks} COMMAND $<TARGET_FILE:test_output>)
 endforeach()
+# The output's name has a colon, which ROMIO reads in its own way.
+shardops_add_test(io.output.romio RANKS 2 COMMAND $<TARGET_FILE:test_output> --gtest_filter=*HoldsWholeTensors*
+                  ENVIRONMENT OMPI_MCA_io_romio321_priority=100 OMPI_MCA_io_romio341_priority=100)

@@ -1,11 +1,18 @@
 #include "shardops/io/write/output.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <optional>
 
 #include "io/files.hpp"
 #include "shardops/core/error.hpp"
+#include "shardops/io/write/disk.hpp"
+#include "shardops/io/write/journal.hpp"
+#include "shardops/io/write/output_format.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {
@@ -59,6 +66,20 @@ io::StepRecord record(std::string const& name) {
   return {name, "knn", "ring", "mpi", {0.5, 0.25}, 2, Index{1} << 40, 77, 1e12, "fine", "print of " + name};
 }
 
+/// The bytes that this process reads and writes during `work`.
+double bytes_moved(FunctionRef<void()> work) {
+  auto const so_far = [] {
+    std::string name;
+    double read = 0;
+    double written = 0;
+    std::ifstream("/proc/self/io") >> name >> read >> name >> written;
+    return read + written;
+  };
+  double const before = so_far();
+  work();
+  return so_far() - before;
+}
+
 constexpr auto never = [] { return false; };
 
 /// The parameter is `per_rank`.
@@ -75,6 +96,12 @@ class Output : public testing::TestWithParam<bool> {
   void write(std::string const& step, double first = 0) {
     EXPECT_TRUE(
         output->write_step(record(step), {tensor("y", {5, 7}, Element::float32, tiles_of({5, 7}), first)}, never));
+  }
+
+  void keep(Names const& steps, std::string const& fingerprint = "kept") {
+    std::map<std::string, std::string> fingerprints;
+    for (std::string const& step : steps) fingerprints[step] = fingerprint;
+    output->keep(fingerprints);
   }
 
   bool publish() { return world().max(Index{world().rank() == 0 && output->publish()}) > 0; }
@@ -143,7 +170,8 @@ TEST_P(Output, HoldsTheTimesOfManyRuns) {
   step.seconds = counting(20'000);
   start().write_step(step, {}, never);
   publish();
-  start().keep({"a"});
+  start();
+  keep({"a"});
   EXPECT_TRUE(output->earlier_steps().at(0).seconds == step.seconds);
 }
 
@@ -196,9 +224,10 @@ TEST_P(Output, KeepsStepsOfTheOutputAndOfAnUnpublishedRun) {
                       r.summary, r.fingerprint);
   };
   EXPECT_EQ(members(steps.at(0)), members(record("a")));
-  output->keep({"a", "b"});
+  keep({"a", "b"});
   write("d", 200);
-  start().keep({"a", "b", "d"});
+  start();
+  keep({"a", "b", "d"});
   write("e", 300);
   publish();
   EXPECT_THAT(steps_of_output(), ElementsAre("a", "b", "d", "e"));
@@ -258,6 +287,60 @@ TEST_P(Output, NoticesThatItsWorkingFileWasReplaced) {
   EXPECT_THAT([&] { write("b"); }, testing::ThrowsMessage<RunError>(mentions({"another job"})));
 }
 
+TEST_P(Output, IsNotPublishedWithoutItsParts) {
+  if (!GetParam()) GTEST_SKIP() << "there are no part files";
+  start();
+  write("a");
+  publish();
+  start();
+  write("a", 100);
+  on_first([&] {
+    std::string const prefix = io::steps_in(open_to_change(output->working_path())).at(0).part_prefix;
+    ASSERT_TRUE(fs::remove(folder / io::part_name(prefix, world().size() - 1)));
+    EXPECT_THAT([&] { output->publish(); }, testing::ThrowsMessage<RunError>(mentions({"part file", "/a/y"})));
+    EXPECT_EQ(output->salvage(), output->working_path());
+  });
+  EXPECT_EQ(load(path, "a/y"), counting(35));
+}
+
+TEST_P(Output, GivesKeptStepsTheirNewFingerprints) {
+  start();
+  write("a");
+  for (std::string const fingerprint : {"in place", "copied"}) {
+    start();
+    keep({"a"}, fingerprint);
+    publish();
+    EXPECT_EQ(start().earlier_steps().at(0).fingerprint, fingerprint);
+  }
+}
+
+TEST_P(Output, AStepCostsTheSameAfterManyOthers) {
+  if (!fs::exists("/proc/self/io") || world().size() > 2) GTEST_SKIP() << "counted by Linux, on one or two ranks";
+  Names steps;
+  auto const write_up_to = [&](std::size_t count) {
+    return bytes_moved([&] {
+      while (steps.size() < count) write(steps.emplace_back(std::to_string(steps.size())));
+    });
+  };
+  // From the output, whose steps are copied, and then from the working file.
+  auto const resume_twice = [&] {
+    return bytes_moved([&] {
+      publish();
+      for (int i = 0; i < 2; ++i) {
+        EXPECT_EQ(start().earlier_steps().size(), steps.size());
+        keep(steps);
+      }
+    });
+  };
+  start();
+  write_up_to(20);
+  double const early_steps = write_up_to(40);
+  double const short_resume = resume_twice();
+  write_up_to(120);
+  EXPECT_LT(write_up_to(140), 1.5 * early_steps);
+  EXPECT_LT(resume_twice() / 140, 1.5 * short_resume / 40);
+}
+
 TEST_P(Output, RefusesANewerFormat) {
   start();
   write("a");
@@ -268,6 +351,56 @@ TEST_P(Output, RefusesANewerFormat) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Output, testing::Bool(), [](auto const& test) { return test.param ? "PerRank" : "Single"; });
+
+TEST(Journal, UndoesSeveralEditsToTheByte) {
+  Scratch const folder;
+  io::OutputNames const names(folder / "out.h5");
+  io::create_file(names.working);
+  // Enough groups that their index changes its form, and grows.
+  for (int i = 0; i < 30; ++i) {
+    std::string const name = std::string(100, 'g') + std::to_string(i);
+    auto const add_values = [&] {
+      io::make_change(names, [&](hid_t file) {
+        io::create_dataset(io::create_group(file, "new"), "x", H5T_NATIVE_DOUBLE, {i + 1});
+      });
+      Handle const values(H5Dopen2(io::open_for_values(names.working), "new/x", H5P_DEFAULT));
+      io::write_box(values, whole({i + 1}), H5T_NATIVE_DOUBLE, counting(i + 1).data());
+    };
+    auto const change = [&] {
+      add_values();
+      io::make_change(names, [&](hid_t file) {
+        io::checked(H5Lmove(file, "new", file, name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+        io::set_attribute(file, "last", name);
+      });
+    };
+    std::string const before = read_file(names.working);
+    change();
+    io::undo_change(names);
+    ASSERT_TRUE(read_file(names.working) == before) << i;
+    change();
+    io::commit_change(names);
+    ASSERT_EQ(load(names.working, name + "/x"), counting(i + 1));
+  }
+}
+
+TEST(Lock, ExcludesAndIsExcludedByEitherKind) {
+  Scratch const folder;
+  std::string const path = folder.write("out.h5.lock", "");
+  auto const by_fcntl = [](int descriptor) { return lockf(descriptor, F_TLOCK, 0) == 0; };
+  auto const by_flock = [](int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB) == 0; };
+  for (auto const take : {+by_fcntl, +by_flock}) {
+    int const rival = open(path.c_str(), O_RDWR);
+    {
+      io::DiskFile const own(path, io::DiskFile::Mode::existing);
+      EXPECT_TRUE(own.try_lock());
+      read_file(path);  // closing it would drop a lock that belongs to the process
+      EXPECT_FALSE(take(rival));
+    }
+    EXPECT_TRUE(take(rival));
+    EXPECT_FALSE(io::DiskFile(path, io::DiskFile::Mode::existing).try_lock());
+    ::close(rival);
+  }
+}
 
 TEST(Writable, RefusesInputsUnderAnyNameAndWhatIsNoFile) {
   Scratch const folder;

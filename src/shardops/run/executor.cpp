@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "shardops/io/read/file_stamps.hpp"
 #include "shardops/run/machine.hpp"
 #include "shardops/run/redistribute.hpp"
 #include "shardops/run/report.hpp"
@@ -33,6 +34,24 @@ void within(JobStep const& step, FunctionRef<void()> work) {
   }
 }
 
+/// Collective.
+void on_first_rank_of(Comm const& comm, FunctionRef<void()> work) {
+  comm.agree([&] {
+    if (comm.rank() == 0) work();
+  });
+}
+
+/// Collective. Throws InputError unless what `read` gets from the source is what the step's fingerprint stands for.
+void while_unchanged(Comm const& comm, io::Source const& source, FunctionRef<void()> read) {
+  std::string times;
+  on_first_rank_of(comm, [&] { times = io::change_times(source.files()); });
+  comm.agree(read);
+  on_first_rank_of(comm, [&] {
+    source.fingerprint();
+    if (io::change_times(source.files()) != times) throw InputError("its files changed while they were read");
+  });
+}
+
 }  // namespace
 
 Executor::Executor(Job const& job, Comm const& comm, Supervisor& supervisor)
@@ -56,7 +75,8 @@ std::string Executor::salvage(ExitCode code) {
 
 void Executor::run() {
   // Rank 0's, as the nodes of a network file system may disagree about a file's age.
-  auto prints = fingerprints(job_);
+  std::vector<std::string> prints(job_.steps.size());
+  on_first_rank_of(comm_, [&] { prints = fingerprints(job_); });
   for (std::string& print : prints) print = comm_.broadcast(print, 0);
   auto const kept = resume(prints);
 
@@ -67,23 +87,22 @@ void Executor::run() {
     release_read_by(index);
     table.print_row(job_.steps[index], record, kept[index].has_value());
   }
-  supervisor_.finish([&] {
-    comm_.agree([&] {
-      if (comm_.rank() == 0) output_.publish();
-    });
-  });
+  supervisor_.finish([&] { on_first_rank_of(comm_, [&] { output_.publish(); }); });
   table.print_foot();
 }
 
 std::vector<std::optional<io::StepRecord>> Executor::resume(std::vector<std::string> const& fingerprints) {
   std::vector<std::optional<io::StepRecord>> kept(job_.steps.size());
   if (!job_.deck.run.flag("resume")) return kept;
-  kept = steps_to_keep(job_, fingerprints, output_.earlier_steps());
-  std::vector<std::string> names;
+  auto earlier = output_.earlier_steps();
+  on_first_rank_of(comm_, [&] { renew_fingerprints(job_, fingerprints, output_.earlier_decks(), earlier); });
+  for (io::StepRecord& record : earlier) record.fingerprint = comm_.broadcast(record.fingerprint, 0);
+  kept = steps_to_keep(job_, fingerprints, earlier);
+  std::map<std::string, std::string> by_name;
   for (auto const& record : kept) {
-    if (record) names.push_back(record->name);
+    if (record) by_name[record->name] = record->fingerprint;
   }
-  output_.keep(names);
+  output_.keep(by_name);
   return kept;
 }
 
@@ -93,16 +112,17 @@ Shard Executor::load(Feed const& feed, Port const& input) const {
   }
   Shard shard;
   try {
+    if (feed.source) {
+      while_unchanged(comm_, *feed.source, [&] { shard = read_shard(*feed.source, input, comm_.rank()); });
+      return shard;
+    }
     comm_.agree([&] {
-      auto source = feed.source;
-      if (!source) {
-        Port const& kept = job_.port_of(feed);
-        TensorForm form;
-        form.origin = StoredTensor{{output_.working_path()}, false, "/" + job_.steps[feed.step].name + "/" + kept.name};
-        source = io::open_source(form);
-        if (source->shape() != kept.shape)
-          throw InputError("the kept step made it for another number of ranks, and only that number can resume");
-      }
+      Port const& kept = job_.port_of(feed);
+      TensorForm form;
+      form.origin = StoredTensor{{output_.working_path()}, false, "/" + job_.steps[feed.step].name + "/" + kept.name};
+      auto const source = io::open_source(form);
+      if (source->shape() != kept.shape)
+        throw InputError("the kept step made it for another number of ranks, and only that number can resume");
       shard = read_shard(*source, input, comm_.rank());
     });
   } catch (InputError const& error) {
@@ -112,9 +132,8 @@ Shard Executor::load(Feed const& feed, Port const& input) const {
 }
 
 void Executor::release_read_by(int step) {
-  for (auto held = held_.begin(); held != held_.end();) {
-    auto const [maker, output] = held->first;
-    held = job_.steps[maker].last_reader[output] <= step ? held_.erase(held) : std::next(held);
+  for (Feed const& feed : job_.steps[step].feeds) {
+    if (!feed.source && job_.steps[feed.step].last_reader[feed.output] == step) held_.erase({feed.step, feed.output});
   }
 }
 

@@ -21,10 +21,11 @@ auto about(std::string const& key, Work const& work) {
   }
 }
 
+/// From the end, as a step mostly reads those just before it. -1 if there is none.
 template <class Item>
 int position_of(std::vector<Item> const& items, std::string const& name) {
-  auto const found = std::find_if(items.begin(), items.end(), [&](Item const& item) { return item.name == name; });
-  return found == items.end() ? -1 : static_cast<int>(found - items.begin());
+  auto const found = std::find_if(items.rbegin(), items.rend(), [&](Item const& item) { return item.name == name; });
+  return static_cast<int>(items.rend() - found) - 1;
 }
 
 template <class Item>
@@ -149,12 +150,16 @@ void require_writable_output(Job const& job, std::string const& deck_path) {
   }
 }
 
-Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
-              int ranks) {
+std::vector<deck::Schema> operator_schemas() {
   std::vector<deck::Schema> schemas;
   for (Adapter const& adapter : adapters()) schemas.push_back(adapter.schema);
+  return schemas;
+}
+
+Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
+              int ranks) {
   Job job;
-  job.deck = deck::parse_deck(deck_text, deck_path, overrides, schemas);
+  job.deck = deck::parse_deck(deck_text, deck_path, overrides, operator_schemas());
   job.ranks = ranks;
   job.precision = job.deck.run.choice<Element>("precision");
   job.transport = job.deck.run.choice<Transport>("transport");

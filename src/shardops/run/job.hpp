@@ -48,6 +48,9 @@ struct Job {
   Port const& port_of(Feed const& feed) const { return steps[feed.step].blueprint.outputs[feed.output]; }
 };
 
+/// Those of `adapters()`, in their order.
+std::vector<deck::Schema> operator_schemas();
+
 /// Reads metadata alone, and does not communicate. Throws InputError.
 Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
               int ranks);

@@ -53,8 +53,10 @@ Claim::Claim(OutputNames names) : names_(std::move(names)), lock_(take_lock(name
 }
 
 Claim::~Claim() {
-  sweep();
   unlink(names_.scratch.c_str());
+  // A half-changed working file does not tell which parts it uses.
+  if (exists(names_.journal) && !listed_.empty()) return;
+  sweep();
   unlink(names_.lock.c_str());
 }
 

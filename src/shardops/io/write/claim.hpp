@@ -17,7 +17,7 @@ class Claim {
   explicit Claim(OutputNames names);
   Claim(Claim const&) = delete;
   Claim& operator=(Claim const&) = delete;
-  /// Sweeps, and removes the lock's file.
+  /// Sweeps, and removes the lock's file. While a change is still to be undone, it leaves both to the next job.
   ~Claim();
 
   /// Lists part files before they are written.

@@ -83,7 +83,15 @@ void DiskFile::sync() const {
 }
 
 bool DiskFile::try_lock() const {
-  return uninterrupted([&] { return flock(descriptor_, LOCK_EX | LOCK_NB); }) == 0 || errno != EWOULDBLOCK;
+  auto const is_taken = [](auto const& lock) {
+    return uninterrupted(lock) < 0 && (errno == EAGAIN || errno == EACCES);
+  };
+  struct flock whole_file {};
+  whole_file.l_type = F_WRLCK;
+  // Other nodes see an fcntl lock, and this kind outlasts the closing of another descriptor of the file. A flock may
+  // be local to its node, but is all that release 0.1.0 takes and sees.
+  return !is_taken([&] { return fcntl(descriptor_, F_OFD_SETLK, &whole_file); }) &&
+         !is_taken([&] { return flock(descriptor_, LOCK_EX | LOCK_NB); });
 }
 
 bool DiskFile::is_at(std::string const& path) const {

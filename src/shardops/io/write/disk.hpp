@@ -31,10 +31,12 @@ class DiskFile {
   /// Waits until what this machine wrote to the file is on disk.
   void sync() const;
 
-  /// False if another job has the lock. True if the file system has no locks.
+  /// False if another job has the lock. True if the file system has no locks. It lasts as long as this object.
   bool try_lock() const;
   /// Whether `path` names this very file.
   bool is_at(std::string const& path) const;
+  /// A path to this very file, good in this process, that has nothing of its name.
+  std::string alias() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
 
  private:
   std::string path_;

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <optional>
+#include <set>
 
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/write/step_values.hpp"
@@ -36,6 +37,8 @@ struct Output::State {
   bool per_rank;
   /// On rank 0, until the output is published.
   std::optional<WorkingFile> file;
+  std::set<std::string> earlier_files;
+  bool tried_to_publish = false;
 
   State(Group ranks, std::string const& path, bool parts) : group(std::move(ranks)), names(path), per_rank(parts) {}
 
@@ -86,16 +89,24 @@ Output::~Output() = default;
 std::vector<StepRecord> Output::earlier_steps() {
   std::vector<StepRecord> records;
   state_->with_file([&](WorkingFile& working) {
-    for (auto const& [name, path] : working.find_earlier_steps())
-      records.push_back(read_step(open_input(path), name).record);
+    for (auto const& [name, step] : working.find_earlier_steps()) {
+      records.push_back(step.saved.record);
+      state_->earlier_files.insert(step.path);
+    }
   });
   records.resize(state_->group.max(static_cast<Index>(records.size())));
   for (StepRecord& record : records) broadcast(state_->group, record);
   return records;
 }
 
-void Output::keep(std::vector<std::string> const& steps) {
-  state_->writing([&] { state_->with_file([&](WorkingFile& working) { working.keep(steps); }); });
+std::vector<std::string> Output::earlier_decks() const {
+  std::vector<std::string> decks;
+  for (std::string const& path : state_->earlier_files) decks.push_back(text_attribute(open_input(path), "deck"));
+  return decks;
+}
+
+void Output::keep(std::map<std::string, std::string> const& fingerprints) {
+  state_->writing([&] { state_->with_file([&](WorkingFile& working) { working.keep(fingerprints); }); });
 }
 
 std::string Output::working_path() const { return state_->names.working; }
@@ -113,6 +124,7 @@ bool Output::write_step(StepRecord const& record, std::vector<OutputTensor> cons
 bool Output::publish() {
   auto& file = state_->file;
   if (!file) return false;
+  state_->tried_to_publish = true;
   bool const published = state_->writing([&] { return file->publish(); });
   // The caller may exit without unwinding, so the lock and the leftovers go now.
   file.reset();
@@ -122,7 +134,7 @@ bool Output::publish() {
 std::optional<std::string> Output::salvage() {
   auto& file = state_->file;
   bool const has_steps = file && file->has_steps();
-  bool const is_first = !exists(state_->names.output);
+  bool const is_first = !exists(state_->names.output) && !state_->tried_to_publish;
   if (is_first) publish();
   file.reset();
   if (!has_steps) return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -70,9 +71,12 @@ class Output {
   /// Collective. The finished steps that an earlier run, be it killed, left for this path in this layout.
   std::vector<StepRecord> earlier_steps();
 
-  /// Collective, before the first write. Carries these of the earlier steps over. The job may end at one of its
-  /// heartbeats.
-  void keep(std::vector<std::string> const& steps);
+  /// The decks of the files that have those steps, on rank 0. It does not communicate.
+  std::vector<std::string> earlier_decks() const;
+
+  /// Collective, before the first write. Carries the earlier steps of these names over, and gives them these
+  /// fingerprints. The job may end at one of its heartbeats.
+  void keep(std::map<std::string, std::string> const& fingerprints);
 
   /// The file from which the tensors of kept steps can be read between writes, at /STEP/NAME.
   std::string working_path() const;
@@ -83,7 +87,7 @@ class Output {
   bool write_step(StepRecord const& record, std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
 
   /// Gives the file its name and returns true, if it holds a step. It does not communicate: rank 0 alone calls it,
-  /// outside write_step, and nothing can be written after it.
+  /// outside write_step, and nothing can be written after it. Throws RunError if a part file is lost.
   bool publish();
 
   /// In place of publish, after a failure: an earlier output is worth more than the first steps of this one. If there

@@ -33,6 +33,24 @@ T number_of(hid_t object, char const* name) {
   return values && values->size() == 1 ? static_cast<T>(values->front()) : T{};
 }
 
+SavedStep read_step(hid_t file, std::string const& name) {
+  Handle const group(H5Oopen(file, name.c_str(), H5P_DEFAULT));
+  auto const seconds = number_attribute(group, "seconds").value_or(std::vector<long double>{});
+  return {{name,
+           text_attribute(group, "op"),
+           text_attribute(group, "algorithm"),
+           text_attribute(group, "transport"),
+           {seconds.begin(), seconds.end()},
+           number_of<double>(group, "setup_seconds"),
+           number_of<Index>(group, "sent_bytes"),
+           number_of<Index>(group, "peak_bytes"),
+           number_of<double>(group, "flops"),
+           text_attribute(group, "summary"),
+           text_attribute(group, "fingerprint")},
+          has_attribute(group, "part_prefix"),
+          text_attribute(group, "part_prefix")};
+}
+
 void copy_dataset(hid_t from, hid_t group, std::string const& name) {
   Handle const type(H5Dget_type(from));
   Shape const shape = shape_of_dataset(from);
@@ -64,7 +82,10 @@ Handle open_for_values(std::string const& path, MPI_Comm communicator) {
 }
 
 void create_file(std::string const& path) {
-  Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation_properties(H5P_FILE_CREATE), H5P_DEFAULT)).close();
+  Handle const creation = creation_properties(H5P_FILE_CREATE);
+  // This brings the newer kind of group. The older one rewrites the names of all its members to add one.
+  checked(H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED));
+  Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, H5P_DEFAULT)).close();
 }
 
 void write_provenance(hid_t file, Provenance const& provenance, int ranks) {
@@ -95,24 +116,6 @@ void write_attributes(hid_t group, SavedStep const& step) {
   set_attribute(group, "summary", record.summary);
   set_attribute(group, "fingerprint", record.fingerprint);
   if (step.per_rank) set_attribute(group, "part_prefix", step.part_prefix);
-}
-
-SavedStep read_step(hid_t file, std::string const& name) {
-  Handle const group(H5Oopen(file, name.c_str(), H5P_DEFAULT));
-  auto const seconds = number_attribute(group, "seconds").value_or(std::vector<long double>{});
-  return {{name,
-           text_attribute(group, "op"),
-           text_attribute(group, "algorithm"),
-           text_attribute(group, "transport"),
-           {seconds.begin(), seconds.end()},
-           number_of<double>(group, "setup_seconds"),
-           number_of<Index>(group, "sent_bytes"),
-           number_of<Index>(group, "peak_bytes"),
-           number_of<double>(group, "flops"),
-           text_attribute(group, "summary"),
-           text_attribute(group, "fingerprint")},
-          has_attribute(group, "part_prefix"),
-          text_attribute(group, "part_prefix")};
 }
 
 std::vector<SavedStep> steps_in(hid_t file) {
@@ -157,9 +160,9 @@ void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor con
       .close();
 }
 
-void copy_step(std::string const& from, std::string const& to, std::string const& name) {
-  Handle const source(H5Gopen2(open_input(from), name.c_str(), H5P_DEFAULT));
-  SavedStep const step = read_step(source, "/" + name);
+void copy_step(hid_t from, std::string const& to, SavedStep const& step) {
+  std::string const& name = step.record.name;
+  Handle const source(H5Gopen2(from, name.c_str(), H5P_DEFAULT));
   auto const tensors = members_of(source);
   auto const open = [&](std::string const& tensor) { return Handle(H5Dopen2(source, tensor.c_str(), H5P_DEFAULT)); };
   Index bytes = 0;
@@ -175,18 +178,6 @@ void copy_step(std::string const& from, std::string const& to, std::string const
       }
     }
   });
-}
-
-std::vector<Range> value_bytes_in(hid_t file) {
-  std::vector<Range> ranges;
-  for (std::string const& name : datasets_in(file)) {
-    Handle const dataset = open_dataset(file, name);
-    haddr_t const offset = H5Dget_offset(dataset);
-    if (offset == HADDR_UNDEF) continue;
-    ranges.push_back({static_cast<Index>(offset), static_cast<Index>(offset + H5Dget_storage_size(dataset))});
-  }
-  std::sort(ranges.begin(), ranges.end(), [](Range a, Range b) { return a.begin < b.begin; });
-  return ranges;
 }
 
 }  // namespace shardops::io

@@ -31,7 +31,6 @@ void write_provenance(hid_t file, Provenance const& provenance, int ranks);
 
 Handle create_group(hid_t file, std::string const& name);
 void write_attributes(hid_t group, SavedStep const& step);
-SavedStep read_step(hid_t file, std::string const& name);
 /// None if the file is not an output.
 std::vector<SavedStep> steps_in(hid_t file);
 
@@ -43,10 +42,7 @@ std::string box_name(std::string const& tensor, std::size_t box);
 /// Joins the boxes in the part files of all ranks, which it names without their folder.
 void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor const& tensor, int ranks);
 
-/// Copies a step to another file, with heartbeats. Part files are shared, not copied.
-void copy_step(std::string const& from, std::string const& to, std::string const& name);
-
-/// The bytes of the file that hold the values of datasets, in order.
-std::vector<Range> value_bytes_in(hid_t file);
+/// Copies a step's values to another file, with heartbeats. Part files are shared, not copied.
+void copy_step(hid_t from, std::string const& to, SavedStep const& step);
 
 }  // namespace shardops::io

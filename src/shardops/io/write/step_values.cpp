@@ -98,17 +98,20 @@ bool write_shared_file(Group const& group, std::string const& path, std::string 
                        std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop) {
   std::vector<Piece> pieces;
   std::optional<DiskFile> disk;
+  std::string name;
   group.agree([&] {
     if (!exists(path))
       throw RunError(fmt::format("rank {} cannot see it: choose a folder that all nodes share", group.rank()));
     disk.emplace(path, DiskFile::Mode::existing);
+    // ROMIO takes whatever comes before a colon for the name of a file system.
+    name = path.find(':') == std::string::npos ? path : disk->alias();
     pieces = pieces_of(shares_of(tensors, step, group.rank(), false));
   });
   if (group.max(static_cast<Index>(pieces.size())) == 0) return true;
   Handle file;
   try {
     // The writes are independent: collective ones have hung and corrupted files in Open MPI 4.1.
-    group.agree([&] { file = open_for_values(path, group.size() > 1 ? group.mpi() : MPI_COMM_NULL); });
+    group.agree([&] { file = open_for_values(name, group.size() > 1 ? group.mpi() : MPI_COMM_NULL); });
     bool const finished = write_in_rounds(group, file, disk, pieces, should_stop);
     group.agree([&] { file.close(); });
     return finished;

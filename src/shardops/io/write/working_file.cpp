@@ -6,6 +6,7 @@
 
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/hdf5/mappings.hpp"
 #include "shardops/io/write/journal.hpp"
 
 namespace shardops::io {
@@ -24,19 +25,19 @@ bool is_whole(std::string const& path, hid_t file, std::string const& step) {
 }
 
 /// None for a file that is missing, damaged or not an output: its steps are then done again.
-std::vector<std::string> whole_steps_in(std::string const& path, bool per_rank) {
-  std::vector<std::string> names;
+std::vector<SavedStep> whole_steps_in(std::string const& path, bool per_rank) {
+  std::vector<SavedStep> steps;
   try {
     Handle const file = open_input(path);
     for (SavedStep const& step : steps_in(file)) {
-      if (step.per_rank == per_rank && is_whole(path, file, step.record.name)) names.push_back(step.record.name);
+      if (step.per_rank == per_rank && is_whole(path, file, step.record.name)) steps.push_back(step);
     }
   } catch (NewerFormatError const&) {
     throw;
   } catch (std::runtime_error const&) {
-    names.clear();
+    steps.clear();
   }
-  return names;
+  return steps;
 }
 
 }  // namespace
@@ -55,41 +56,50 @@ WorkingFile::~WorkingFile() {
   unlink(names_.journal.c_str());
 }
 
-std::map<std::string, std::string> WorkingFile::find_earlier_steps() const {
-  std::map<std::string, std::string> files;
+std::map<std::string, EarlierStep> WorkingFile::find_earlier_steps() const {
+  std::map<std::string, EarlierStep> steps;
   // The working file is the newer of the two.
   for (std::string const& path : {names_.output, names_.working}) {
-    for (std::string const& name : whole_steps_in(path, per_rank_)) files[name] = path;
+    for (SavedStep const& step : whole_steps_in(path, per_rank_)) steps[step.record.name] = {step, path};
   }
-  return files;
+  return steps;
 }
 
-void WorkingFile::keep(std::vector<std::string> const& steps) {
-  if (steps.empty()) return;
+void WorkingFile::keep(std::map<std::string, std::string> const& fingerprints) {
+  if (fingerprints.empty()) return;
   auto const earlier = find_earlier_steps();
-  std::map<std::string, std::string> kept;
-  for (std::string const& name : steps) {
+  std::vector<EarlierStep> kept;
+  for (auto const& [name, fingerprint] : fingerprints) {
     if (earlier.count(name) == 0) throw RunError("the finished step " + name + " is no longer there");
-    kept[name] = earlier.at(name);
+    kept.emplace_back(earlier.at(name)).saved.record.fingerprint = fingerprint;
   }
   bool const are_in_place =
-      std::all_of(kept.begin(), kept.end(), [&](auto const& step) { return step.second == names_.working; }) &&
+      std::all_of(kept.begin(), kept.end(), [&](EarlierStep const& step) { return step.path == names_.working; }) &&
       members_of(open_input(names_.working)).size() == kept.size();
   if (!are_in_place) return start_with(kept);
   file_.emplace(names_.working, DiskFile::Mode::existing);
   steps_ = kept.size();
-  begin_change(names_);
-  edit_file(names_.working, static_cast<Index>(provenance_.deck.size()),
-            [&](hid_t file) { write_provenance(file, provenance_, ranks_); });
+  make_change(names_, [&](hid_t file) {
+    write_provenance(file, provenance_, ranks_);
+    for (auto const& [name, fingerprint] : fingerprints) {
+      if (fingerprint == earlier.at(name).saved.record.fingerprint) continue;
+      set_attribute(Handle(H5Gopen2(file, name.c_str(), H5P_DEFAULT)), "fingerprint", fingerprint);
+    }
+  });
   commit_change(names_);
 }
 
-/// Replaces the working file, at one stroke, by one that has these steps of these files.
-void WorkingFile::start_with(std::map<std::string, std::string> const& steps) {
+/// Replaces the working file, at one stroke, by one that has these steps.
+void WorkingFile::start_with(std::vector<EarlierStep> const& steps) {
   create_file(names_.scratch);
   edit_file(names_.scratch, static_cast<Index>(provenance_.deck.size()),
             [&](hid_t file) { write_provenance(file, provenance_, ranks_); });
-  for (auto const& [name, path] : steps) copy_step(path, names_.scratch, name);
+  std::map<std::string, Handle> files;
+  for (auto const& [saved, path] : steps) {
+    if (files.count(path) == 0) files[path] = open_input(path);
+    copy_step(files[path], names_.scratch, saved);
+  }
+  files.clear();
   DiskFile(names_.scratch, DiskFile::Mode::existing).sync();
   claim_.list_parts_of(names_.working);
   rename_file(names_.scratch, names_.working);
@@ -105,19 +115,27 @@ void WorkingFile::require_own_file() const {
   }
 }
 
+void WorkingFile::require_parts() const {
+  Handle const file = open_input(names_.working);
+  for (std::string const& name : datasets_in(file)) {
+    try {
+      mappings_of(open_dataset(file, name), name);
+    } catch (InputError const&) {
+      throw RunError("a part file of " + name + " was removed, perhaps by another job with the same output");
+    }
+  }
+}
+
 std::string WorkingFile::begin_step(std::vector<OutputTensor> const& tensors) {
   if (!file_) start_with({});
   require_own_file();
   undo_change(names_);
-  begin_change(names_);
   if (per_rank_) {
     std::string prefix = names_.new_part_prefix();
     claim_.list_parts(prefix);
     return prefix;
   }
-  Index bytes = 0;
-  for (OutputTensor const& tensor : tensors) bytes += volume(tensor.shape) * size_of(tensor.element);
-  edit_file(names_.working, bytes, [&](hid_t file) {
+  make_change(names_, [&](hid_t file) {
     Handle const group = create_group(file, unfinished_step);
     for (OutputTensor const& tensor : tensors)
       create_dataset(group, tensor.name, make_type(tensor.element), tensor.shape);
@@ -127,7 +145,7 @@ std::string WorkingFile::begin_step(std::vector<OutputTensor> const& tensors) {
 
 void WorkingFile::finish_step(SavedStep const& step, std::vector<OutputTensor> const& tensors) {
   require_own_file();
-  edit_file(names_.working, static_cast<Index>(step.record.seconds.size() * sizeof(double)), [&](hid_t file) {
+  make_change(names_, [&](hid_t file) {
     char const* const name = step.record.name.c_str();
     if (per_rank_) {
       Handle const group = create_group(file, name);
@@ -155,6 +173,7 @@ bool WorkingFile::publish() {
   if (steps_ == 0) return false;
   require_own_file();
   undo_change(names_);
+  if (per_rank_) require_parts();
   claim_.list_parts_of(names_.output);
   rename_file(names_.working, names_.output);
   return true;

@@ -10,6 +10,12 @@
 
 namespace shardops::io {
 
+/// A whole step of an earlier run, and the file that has it.
+struct EarlierStep {
+  SavedStep saved;
+  std::string path;
+};
+
 /// The file in which an output grows, as the one rank that keeps its metadata sees it. Nothing here communicates.
 class WorkingFile {
  public:
@@ -20,9 +26,9 @@ class WorkingFile {
   /// A working file that holds a step stays, for a later job to resume from.
   ~WorkingFile();
 
-  /// Finds the whole steps of this layout in the working file and in the output, and gives the file that has each.
-  std::map<std::string, std::string> find_earlier_steps() const;
-  void keep(std::vector<std::string> const& steps);
+  /// Finds the whole steps of this layout in the working file and in the output, by name.
+  std::map<std::string, EarlierStep> find_earlier_steps() const;
+  void keep(std::map<std::string, std::string> const& fingerprints);
 
   /// Makes room for the tensors in the group `unfinished_step`, or with `per_rank` chooses the names of part files,
   /// and returns their prefix.
@@ -35,8 +41,9 @@ class WorkingFile {
   bool publish();
 
  private:
-  void start_with(std::map<std::string, std::string> const& steps);
+  void start_with(std::vector<EarlierStep> const& steps);
   void require_own_file() const;
+  void require_parts() const;
 
   OutputNames names_;
   bool per_rank_;
