@@ -33,6 +33,13 @@ struct Problem {
   /// What a kernel's workspace should stay within, beyond one working copy of x. The rest of the limit is for halos.
   Index workspace_limit() const { return options.workspace_bytes - options.workspace_bytes / 3; }
 
+  /// Whether a kernel that adds this many channels to y at a time does so too often for a plain sum.
+  bool needs_carries(Index channels) const {
+    return ceil_div(geometry.group_channels(), pass.channels.size()) * ceil_div(pass.channels.size(), channels) > 256;
+  }
+  /// The values in one slab of y.
+  Index slab_outputs() const { return geometry.group_outputs() * patch.out_rows.size() * patch.out_columns.size(); }
+
   /// Whether mixing the channels first is less work than filtering them first, if a tap takes these many of a GEMM's
   /// multiply-adds in either order, and the mixtures of `rows` rows must fit in memory.
   bool mixing_first_pays(double tap_after_mixing, double tap_before_mixing, Index rows) const {

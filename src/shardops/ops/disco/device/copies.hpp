@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardops/exec/team.hpp"
+#include "shardops/ops/disco/carry.hpp"
 #include "shardops/ops/disco/operands.hpp"
 
 namespace shardops::disco {
@@ -31,6 +32,17 @@ void fill_bias(Space const& space, In<R, 2> bias, Range slabs, Out<R, 3> y) {
         Index const end = lesser((tile + 1) * tile_points, side(y, 2));
         Kokkos::parallel_for(Kokkos::TeamThreadRange(team, tile * tile_points, end),
                              [&](Index point) { y(slabs.begin + slab, o, point) = value; });
+      });
+}
+
+/// Carries a slab of y into its totals, and after the last channels brings those back.
+template <class R>
+void carry_slab(Space const& space, Out<R, 1> y, Out<R, 1> totals, bool first, bool last) {
+  for_each(
+      space, "shardops::disco::carry", grid_of(y), KOKKOS_LAMBDA(Index i) {
+        if (first) totals(i) = 0;
+        carry(totals(i), y(i));
+        if (last) y(i) = totals(i);
       });
 }
 

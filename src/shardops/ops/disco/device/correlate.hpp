@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardops/ops/disco/carry.hpp"
 #include "shardops/ops/disco/device/copies.hpp"
 
 namespace shardops::disco {
@@ -53,10 +54,11 @@ struct Correlate {
     for (Index first = tile_begin; first < tile_end; first += team.team_size()) {
       Index const position = first + team.team_rank();
       Sums total = {};
+      Sums piece = {};
       for (Index tap = taps.begin; tap < taps.end; tap += taps_per_piece) {
         int const count = static_cast<int>(lesser<Index>(taps_per_piece, taps.end - tap));
         if (first == tile_begin || taps.size() > taps_per_piece) load(team, tap, count, offsets, factors);
-        if (position < tile_end) add(total, planes, position * psi.in_step, count, offsets, factors);
+        if (position < tile_end) add(total, piece, planes, position * psi.in_step, count, offsets, factors);
       }
       Index const column = (psi.positions.begin + position) * side(psi.lists, 1) + phase;
       if (position >= tile_end || !psi.out_columns.contains(column)) continue;
@@ -74,10 +76,9 @@ struct Correlate {
     team.team_barrier();
   }
 
-  /// A piece has sums of its own, which keeps the long sums near the poles accurate.
-  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& total, Range planes, Index shift, int count, Scratch<Index> const& offsets,
-                                       Scratch<R, 2> const& factors) const {
-    Sums piece = {};
+  /// A piece has sums of its own, which start from what the last piece lost to rounding.
+  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& total, Sums& piece, Range planes, Index shift, int count,
+                                       Scratch<Index> const& offsets, Scratch<R, 2> const& factors) const {
     for (int i = 0; i < count; ++i) {
       Index const point = shift + offsets(i);
       for (int c = 0; c < planes_per_team; ++c) {
@@ -86,7 +87,7 @@ struct Correlate {
       }
     }
     for (int c = 0; c < planes_per_team; ++c) {
-      for (int k = 0; k < Filters; ++k) total[c][k] += piece[c][k];
+      for (int k = 0; k < Filters; ++k) carry(total[c][k], piece[c][k]);
     }
   }
 

@@ -50,11 +50,15 @@ WindowLayout::WindowLayout(Problem const& problem, Index most_planes)
   if (excess > 0) most_planes = lesser(most_planes, problem.workspace_limit() / 2 / excess);
   pass = largest_pass(problem.pass.slabs.size(), problem.pass.channels.size(), most_planes);
   spare_bytes = problem.workspace_limit() - pass.planes() * excess;
+  totals = problem.needs_carries(pass.channels.size()) ? problem.slab_outputs() : 0;
 }
 
 template <class T>
 WindowKernel<T>::WindowKernel(Problem const& problem, WindowLayout const& layout)
-    : problem_(problem), layout_(layout), weight_("shardops::disco::weight", problem.geometry.weights()) {}
+    : problem_(problem),
+      layout_(layout),
+      weight_("shardops::disco::weight", problem.geometry.weights()),
+      totals_("shardops::disco::totals", layout.totals) {}
 
 template <class T>
 KernelMemory WindowKernel<T>::memory_with(Problem const& problem, WindowLayout const& layout,
@@ -66,7 +70,7 @@ KernelMemory WindowKernel<T>::memory_with(Problem const& problem, WindowLayout c
   double runs = 0;
   for (auto const& [reach, rows] : problem.reach.rows_by_reach) runs += real(reach > 0 ? 3 * rows : rows);
   return {real(problem.geometry.weights()) * sizeof(T) + taps * (layout.block_filters * sizeof(R) + sizeof(Index)) +
-              lists * sizeof(Range) + runs * sizeof(Run),
+              lists * sizeof(Range) + runs * sizeof(Run) + real(layout.totals) * sizeof(R),
           Workspace::bytes_for([&](Workspace& workspace) {
             workspace.take<T>(layout.pass.planes(), layout.points);
             workspace.take_part(own_workspace_bytes);
@@ -161,6 +165,9 @@ void WindowKernel<T>::run(Space const& space, Operands<T> const& operands, Works
     Index const first = operands.plane(part.slabs.begin, part.channels.begin);
     copy_runs<T>(space, view_of(runs_), operands.x, {first, first + part.planes()}, window);
     convolve(space, part, reshaped(window, part.planes(), layout_.points), y, workspace, progress);
+    if (layout_.totals == 0) return;
+    carry_slab<R>(space, Kokkos::subview(reshaped(y, side(y, 0), layout_.totals), part.slabs.begin, Kokkos::ALL()),
+                  view_of(totals_), part.channels.begin == 0, part.channels.end == problem_.geometry.group_channels());
   });
 }
 

@@ -16,6 +16,8 @@ struct WindowLayout {
   Pass pass;
   /// What that leaves of the workspace's limit.
   Index spare_bytes;
+  /// The size of the totals of a slab of y, or 0 where it takes few parts.
+  Index totals;
   /// Whether the taps read the K mixtures of a plane and add up all filters, or else how many filters share a list.
   bool mixed = false;
   int block_filters = 1;
@@ -53,6 +55,7 @@ class WindowKernel : public DiscoKernel<T> {
   Buffer<T> weight_;
 
  private:
+  Buffer<R> totals_;
   Buffer<Run> runs_;
   Buffer<Range> lists_;
   Buffer<Index> offsets_;

@@ -43,8 +43,12 @@ class HostCircular final : public HostFiltersFirst<T> {
     Range const steps = this->programs_[row].lists[list];
     for (Index i = steps.begin; i < steps.end; ++i) {
       Step const& step = this->steps_.rows[row][i];
-      simd::sum_circles(step.sums, this->offsets_.rows[row] + step.first_offset,
-                        this->factors_.rows[row] + step.first_factor, ring, out);
+      if (step.kind == Step::Kind::sum) {
+        simd::sum_circles(step.sums, this->offsets_.rows[row] + step.first_offset,
+                          this->factors_.rows[row] + step.first_factor, ring, out);
+      } else {
+        for (Index c = 0; c < out.rows; ++c) this->wrap_or_carry(step, out.row(c));
+      }
     }
   }
 };

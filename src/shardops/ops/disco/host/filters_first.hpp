@@ -40,12 +40,14 @@ class HostFiltersFirst : public RingKernel<T> {
  private:
   static RingLayout layout_of(Problem const& problem, RingContent content) {
     Geometry const& g = problem.geometry;
-    RingLayout layout = ring_layout(problem, content);
+    RingLayout layout = ring_layout(problem, content, most_products * greater<Index>(1, terms_per_product / g.filters));
     layout.folds = g.out_step() == 1 && content == RingContent::arcs;
-    layout.thin = lesser(g.group_outputs(), g.group_channels() * g.filters) < least_gemm_side;
+    // Only a GEMM stays accurate at any depth.
+    layout.thin = lesser(g.group_outputs(), g.group_channels() * g.filters) < least_gemm_side && g.filters <= 256;
     layout.channels_per_product = even_piece(layout.channels, terms_per_product / g.filters);
     layout.channels_per_store = layout.channels;
-    layout.factor = layout.channels_per_product * g.filters * layout.out_line;
+    layout.to_totals = layout.channels_per_product * g.filters * layout.out_line;
+    layout.factor = 2 * layout.to_totals;
     layout.sums = g.out_step() * g.group_outputs() * layout.out_line;
     return layout;
   }
@@ -91,9 +93,7 @@ class HostFiltersFirst : public RingKernel<T> {
                        some.begin > worker.channels.begin);
       });
     }
-    for (Index o = 0; o < outputs.size(); ++o) {
-      this->store(worker, row, o, worker.sums + o * lines, worker.channels.begin == 0);
-    }
+    for (Index o = 0; o < outputs.size(); ++o) this->store(worker, row, o, worker.sums + o * lines);
   }
 };
 

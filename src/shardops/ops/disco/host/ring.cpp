@@ -56,7 +56,7 @@ bool should_stream(Problem const& problem, RingLayout const& layout) {
 
 }  // namespace
 
-RingLayout ring_layout(Problem const& problem, RingContent content) {
+RingLayout ring_layout(Problem const& problem, RingContent content, Index most_channels) {
   Geometry const& g = problem.geometry;
   ReachSummary const& reach = problem.reach;
   bool const mixed = content == RingContent::mixtures;
@@ -69,7 +69,7 @@ RingLayout ring_layout(Problem const& problem, RingContent content) {
   layout.channel_stride = g.in_step() * layout.line * (mixed ? g.filters : 1);
   Index const budget = lesser(Index{4} << 20, problem.workspace_limit() / host_workers() / 2) / problem.real_bytes();
   layout.channels = even_piece(mixed ? g.group_outputs() : problem.pass.channels.size(),
-                               budget / (layout.slots * layout.channel_stride));
+                               lesser(most_channels, budget / (layout.slots * layout.channel_stride)));
   layout.slot_stride = spaced(layout.channels * layout.channel_stride);
   return layout;
 }
@@ -81,6 +81,7 @@ RingKernel<T>::RingKernel(Problem const& problem, RingLayout const& layout)
       layout_(layout),
       weight_("shardops::disco::weight", geometry_.weights()),
       workers_(count_workers(problem, layout)),
+      residuals_("shardops::disco::residuals", count_residuals(problem, layout)),
       streams_(should_stream(problem, layout)),
       small_products_(panel_columns<R>(1) > 0) {}
 
@@ -102,7 +103,8 @@ KernelMemory RingKernel<T>::memory_with(Problem const& problem, RingLayout const
                                         double steps) {
   BasisTraits const& traits = problem.psi.traits;
   double const factors = problem.points * traits.cover / (traits.mirrored && layout.folds ? 2 : 1);
-  return {(real(problem.geometry.weights()) + factors) * sizeof(R) + offsets * sizeof(Index) + steps * sizeof(Step),
+  double const reals = real(problem.geometry.weights()) + real(count_residuals(problem, layout)) + factors;
+  return {reals * sizeof(R) + offsets * sizeof(Index) + steps * sizeof(Step),
           count_workers(problem, layout) * worker_bytes(layout)};
 }
 
@@ -153,10 +155,10 @@ void RingKernel<T>::run(Space const& /*space*/, Operands<T> const& operands, Wor
 
 template <class T>
 void RingKernel<T>::make_band(Worker& worker, Index slab, Range band) const {
-  Range const all = layout_.mixed() ? Range{0, geometry_.group_outputs()} : worker.operands->pass.channels;
-  for_each_piece(all, layout_.channels, [&](Range channels) {
-    if (slab != worker.slab || channels != worker.channels) {
+  auto const make_rows = [&](Range inputs, Range channels) {
+    if (slab != worker.slab || inputs != worker.inputs || channels != worker.channels) {
       worker.slab = slab;
+      worker.inputs = inputs;
       worker.channels = channels;
       std::fill_n(worker.slot_rows, layout_.slots, -1);
       preload(worker, band);
@@ -168,6 +170,10 @@ void RingKernel<T>::make_band(Worker& worker, Index slab, Range band) const {
       make_row(worker, row);
       heartbeat();
     }
+  };
+  for_each_piece(worker.operands->pass.channels, layout_.channels_per_store, [&](Range inputs) {
+    for_each_piece(layout_.mixed() ? Range{0, geometry_.group_outputs()} : inputs, layout_.channels,
+                   [&](Range channels) { make_rows(inputs, channels); });
   });
 }
 
@@ -194,17 +200,33 @@ void RingKernel<T>::execute(Index row, Index list, Matrix<R const> ring, Matrix<
   Range const steps = programs_[row].lists[list];
   for (Index c = 0; c < out.rows; ++c) {
     for (Step const* step = steps_.rows[row] + steps.begin; step < steps_.rows[row] + steps.end; ++step) {
-      if (step->wrap == 0) {
+      if (step->kind == Step::Kind::sum) {
         simd::sum_lines(step->sums, offsets_.rows[row] + step->first_offset, factors_.rows[row] + step->first_factor,
                         step->reads_sums ? out.row(c) : ring.row(c), out.row(c));
-      }
-      for (int j = 0; step->wrap > 0 && j < step->sums.lines; ++j) {
-        R* const line = out.row(c) + step->sums.targets[j];
-        std::copy_n(line, step->wrap, line + step->sums.columns);
-        std::copy_n(line + step->sums.columns - step->wrap, step->wrap, line - step->wrap);
+      } else {
+        wrap_or_carry(*step, out.row(c));
       }
     }
   }
+}
+
+template <class T>
+void RingKernel<T>::wrap_or_carry(Step const& step, R* out) const {
+  int const columns = step.sums.columns;
+  if (step.kind == Step::Kind::wrap) {
+    for (int j = 0; j < step.sums.lines; ++j) {
+      R* const line = out + step.sums.targets[j];
+      std::copy_n(line, step.wrap, line + columns);
+      std::copy_n(line + columns - step.wrap, step.wrap, line - step.wrap);
+    }
+    return;
+  }
+  R* const line = out + step.sums.targets[0];
+  R* const total = line + layout_.to_totals;
+  if (step.kind == Step::Kind::first_carry) std::fill_n(total, columns, R{0});
+  for (int i = 0; i < columns; ++i) carry(total[i], line[i]);
+  if (step.kind == Step::Kind::last_carry) std::copy_n(total, columns, line);
+  heartbeat();
 }
 
 template <class T>
@@ -219,12 +241,22 @@ void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, 
 }
 
 template <class T>
-void RingKernel<T>::store(Worker const& worker, Index row, Index o, R const* lines, bool first) const {
+void RingKernel<T>::store(Worker const& worker, Index row, Index o, R const* lines) const {
   Range const columns = problem_.patch.out_columns;
   Index const width = columns.size();
   Index const step = geometry_.out_step();
   R* const to = &worker.operands->y(worker.slab, o, row, 0);
   R const bias = worker.operands->bias(worker.slab % geometry_.groups, o);
+  bool const first = worker.inputs.begin == 0;
+  if (residuals_.size() > 0) {
+    R* const lost = residuals_.data() + (to - &worker.operands->y(worker.operands->pass.slabs.begin, 0, 0, 0));
+    for (Index i = 0, column = columns.begin; i < width; ++i, ++column) {
+      if (first) to[i] = bias;
+      lost[i] = (first ? 0 : lost[i]) + lines[column % step * layout_.out_line + column / step - columns.begin / step];
+      carry(to[i], lost[i]);
+    }
+    return;
+  }
   if (step == 1 && first && streams_) {
     simd::stream_line(lines, bias, width, to);
   } else if (step == 1 && first) {

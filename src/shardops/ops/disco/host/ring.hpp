@@ -10,7 +10,7 @@ inline double host_tap_cost(Problem const& problem) {
   return problem.psi.traits.mirrored && problem.geometry.out_step() == 1 ? 0.75 : 1.2;
 }
 
-RingLayout ring_layout(Problem const& problem, RingContent content);
+RingLayout ring_layout(Problem const& problem, RingContent content, Index most_channels);
 
 /// The base of the kernels that make a row at a time with vector instructions, so that nothing K-fold leaves the cache.
 /// Output rows count from the rank's first.
@@ -38,6 +38,8 @@ class RingKernel : public DiscoKernel<T> {
     R* sums;
     Operands<T> const* operands = nullptr;
     Index slab = -1;
+    /// The input channels, and the ring's own: the same, or if it is mixed some outputs.
+    Range inputs;
     Range channels;
   };
 
@@ -57,9 +59,10 @@ class RingKernel : public DiscoKernel<T> {
   virtual void load_lines(Worker const& worker, Index h, Index channel, R* lines) const;
   /// Runs one of a row's lists of steps for some channels, each of which is a row of `ring` and of `out`.
   virtual void execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const;
+  void wrap_or_carry(Step const& step, R* out) const;
   void multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const;
-  /// Adds out_step() lines, interleaved, to a row of the slab's output o; the first to come, to the bias.
-  void store(Worker const& worker, Index row, Index o, R const* lines, bool first) const;
+  /// Adds out_step() lines, interleaved, to a row of the slab's output o, or for the first inputs to the bias.
+  void store(Worker const& worker, Index row, Index o, R const* lines) const;
 
   Problem problem_;
   Geometry geometry_;
@@ -77,9 +80,14 @@ class RingKernel : public DiscoKernel<T> {
  private:
   static Index worker_bytes(RingLayout const& layout);
   static Index count_workers(Problem const& problem, RingLayout const& layout);
+  static Index count_residuals(Problem const& problem, RingLayout const& layout) {
+    return problem.needs_carries(layout.channels_per_store) ? problem.pass.slabs.size() * problem.slab_outputs() : 0;
+  }
   void make_band(Worker& worker, Index slab, Range band) const;
 
   Index workers_;
+  /// [slabs of a pass, O / groups, rows, columns]: what the additions to y have lost, where they are many.
+  Buffer<R> residuals_;
   /// A task is one band of output rows of one slab.
   std::vector<Range> bands_;
   /// Whether y should bypass the cache.

@@ -14,6 +14,7 @@ using simd::Fold;
 
 /// Longer sums go in pieces, for accuracy and so that the factors stay in the level-1 cache.
 constexpr Index terms_per_step = 256;
+constexpr Index steps_per_carry = 32;
 
 struct Term {
   Index offset;
@@ -109,6 +110,7 @@ class Compiler {
     if (layout_.folds) fold_filters(geometry_, filters, std::numeric_limits<R>::epsilon());
     if (layout_.mixed()) {
       sum_by_shift(filters);
+      for (Index phase = 0; phase < geometry_.out_step(); ++phase) finish(phase * layout_.out_line, step_of(0, true));
       end_list();
     } else {
       sum_by_filter(filters);
@@ -146,7 +148,25 @@ class Compiler {
       for (Index i = piece.begin; i < lesser(piece.end, terms); ++i) append(step, shared[i], shift_all);
       program_.work += step.sums.lines;
       program_.steps.push_back(step);
+      for (int j = 0; j < step.sums.lines && (like.sums.accumulate || terms > terms_per_step); ++j) {
+        Index const additions = ++additions_[lines[j].target];
+        if (additions % steps_per_carry != 0) continue;
+        emit_carry(lines[j].target, like, additions == steps_per_carry ? Step::Kind::first_carry : Step::Kind::carry);
+      }
     });
+    for (Index j = 0; j < count && !like.sums.accumulate; ++j) finish(lines[j].target, like);
+  }
+
+  void emit_carry(Index target, Step step, Step::Kind kind) {
+    step.kind = kind;
+    step.sums.targets[0] = target;
+    program_.steps.push_back(step);
+  }
+
+  /// Nothing more is added to this line.
+  void finish(Index target, Step const& like) {
+    auto const additions = additions_.extract(target);
+    if (additions && additions.mapped() >= steps_per_carry) emit_carry(target, like, Step::Kind::last_carry);
   }
 
   void append(Step& step, SharedTerm const& shared, Index shift_all) {
@@ -266,6 +286,7 @@ class Compiler {
 
   void emit_wrap(Line const* lines, Index count, Index wrap) {
     Step step = step_of(0, false);
+    step.kind = Step::Kind::wrap;
     step.wrap = static_cast<int>(wrap);
     step.sums.lines = static_cast<int>(count);
     for (Index j = 0; j < count; ++j) step.sums.targets[j] = lines[j].target;
@@ -285,6 +306,8 @@ class Compiler {
   RingLayout const& layout_;
   bool circular_ = layout_.content == RingContent::circles;
   RowProgram<R> program_;
+  /// How many steps have added to each unfinished line.
+  std::map<Index, Index> additions_;
 };
 
 }  // namespace

@@ -17,6 +17,8 @@ namespace shardops::disco {
 /// A product with the weights has about this many terms, and with a side below the least it is too thin for a GEMM.
 constexpr Index terms_per_product = 108;
 constexpr Index least_gemm_side = 16;
+/// No more of those products are added up before their sum goes on to y.
+constexpr Index most_products = 64;
 
 /// Of each row: an arc of x, a whole circle of x without padding, or an arc of the K mixtures for each output.
 enum class RingContent { arcs, circles, mixtures };
@@ -47,18 +49,25 @@ struct RingLayout {
   /// The sizes of that product's right-hand factor, and of the sums.
   Index factor = 0;
   Index sums = 0;
+  /// From a line that steps add to, to its total.
+  Index to_totals = 0;
 
   bool mixed() const { return content == RingContent::mixtures; }
 };
 
 struct Step {
+  /// `wrap` continues its lines round the circle. The last three move a line that many steps add to into a total: the
+  /// first time, again, and a last time, after which the line is the total.
+  enum class Kind : char { sum, wrap, first_carry, carry, last_carry };
+
   simd::LineSums sums;
   Index first_offset = 0;
   Index first_factor = 0;
-  /// If above 0 the step sums nothing, but continues its lines round the circle by this many elements at both ends.
+  /// How many elements a wrap adds at both ends.
   int wrap = 0;
   /// It reads partial sums, not the ring.
   bool reads_sums = false;
+  Kind kind = Kind::sum;
 };
 
 template <class R>

@@ -36,13 +36,14 @@ class HostWeightsFirst final : public RingKernel<T> {
 
   static RingLayout layout_of(Problem const& problem) {
     Geometry const& g = problem.geometry;
-    RingLayout layout = ring_layout(problem, RingContent::mixtures);
+    RingLayout layout = ring_layout(problem, RingContent::mixtures, g.group_outputs());
     layout.folds = g.in_step() == 1 && layout.positions == g.period();
     layout.thin = lesser(g.group_outputs() * g.filters, g.group_channels()) < least_gemm_side;
-    layout.channels_per_store = problem.pass.channels.size();
+    layout.channels_per_store = even_piece(problem.pass.channels.size(), most_products * terms_per_product);
     layout.channels_per_product = even_piece(layout.channels_per_store, terms_per_product);
     layout.factor = layout.channels_per_product * g.in_step() * layout.line;
-    layout.sums = g.out_step() * layout.out_line + simd::most_lines * layout.line;
+    layout.to_totals = g.out_step() * layout.out_line + simd::most_lines * layout.line;
+    layout.sums = 2 * layout.to_totals;
     return layout;
   }
 
@@ -54,7 +55,7 @@ class HostWeightsFirst final : public RingKernel<T> {
     Matrix<R const> const weight(this->weight_.data(), geometry_.outputs * filters, geometry_.group_channels());
     Range const mixtures{(this->first_output(worker) + worker.channels.begin) * filters,
                          (this->first_output(worker) + worker.channels.end) * filters};
-    Range const all = worker.operands->pass.channels;
+    Range const all = worker.inputs;
     for_each_piece(all, layout_.channels_per_product, [&](Range some) {
       for (Index i = 0; i < some.size(); ++i) this->load_lines(worker, h, some.begin + i, worker.factor + i * stride);
       for (Index first = used.begin; first < stride; first += layout_.line) {
@@ -69,7 +70,7 @@ class HostWeightsFirst final : public RingKernel<T> {
       std::fill_n(worker.sums, geometry_.out_step() * layout_.out_line, R{0});
       this->execute(row, 0, {worker.ring + i * layout_.channel_stride, 1, layout_.positions},
                     {worker.sums, 1, layout_.positions});
-      this->store(worker, row, worker.channels.begin + i, worker.sums, worker.operands->pass.channels.begin == 0);
+      this->store(worker, row, worker.channels.begin + i, worker.sums);
     }
   }
 };
