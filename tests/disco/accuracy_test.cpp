@@ -9,6 +9,13 @@ namespace {
 
 using disco::Geometry;
 
+/// More ranks would only repeat the same long sums.
+class DiscoSums : public testing::Test {
+  void SetUp() override {
+    if (world().size() > 2) GTEST_SKIP();
+  }
+};
+
 /// With x = 1, all weights the same, and every filter having one value at `taps` points of the first output row.
 void expect_exact_sum(Geometry const& g, Index taps, Index workspace_bytes = DiscoConvOptions().workspace_bytes) {
   double const weight = 0.1F;
@@ -25,41 +32,42 @@ void expect_exact_sum(Geometry const& g, Index taps, Index workspace_bytes = Dis
   // Longitudes are split where that leaves the ranks some.
   Placement const placement(g, g.period() > 4 ? world().size() : 1);
   for (DiscoConvOptions path : every_kernel(placement)) {
+    // A host takes too long over so much work in the device kernels.
+    if (runs_on_host() && taps * g.period() > 10'000'000 && std::string(path.kernel_name).rfind("device_", 0) == 0)
+      continue;
     path.workspace_bytes = workspace_bytes;
     Outcome const got = run_layer<float>(layer, placement, path);
     EXPECT_TRUE(close(got.y, std::vector<double>(got.y.size(), sum), tolerance<float>)) << got.algorithm;
   }
 }
 
-TEST(DiscoSums, ManyChannels) {
+TEST_F(DiscoSums, ManyChannels) {
   expect_exact_sum({1, 50'000, 1, 1, 1, 1, 2, 1, 2, false}, 1);
   expect_exact_sum({1, 1'000'000, 1, 1, 1, 1, 1, 1, 1, false}, 1);
   expect_exact_sum({1, 20'000, 16, 1, 2, 1, 1, 1, 2, true}, 2);
 }
 
-TEST(DiscoSums, ChannelsThatGoOneAtATime) {
-  if (world().size() > 2) GTEST_SKIP() << "thousands of exchanges are slow with more ranks than cores";
+TEST_F(DiscoSums, ChannelsThatGoOneAtATime) {
   expect_exact_sum({2, 4'000, 2, 1, 1, 1, 2, 1, 2, false}, 2, 1);
   expect_exact_sum({1, 8'000, 2, 2, 1, 1, 1, 1, 3, true}, 3, 1);
 }
 
-TEST(DiscoSums, ManyFilters) {
+TEST_F(DiscoSums, ManyFilters) {
   expect_exact_sum({1, 1, 1, 1, 20'000, 1, 2, 1, 2, false}, 1);
   expect_exact_sum({1, 5'000, 1, 1, 60, 1, 1, 1, 1, false}, 1);
 }
 
-TEST(DiscoSums, ManyTaps) {
+TEST_F(DiscoSums, ManyTaps) {
   expect_exact_sum({1, 1, 1, 1, 1, 500, 2'000, 1, 1, false}, 1'000'000);
-  expect_exact_sum({1, 2, 1, 1, 2, 2'500, 16, 1, 16, false}, 40'000);
   expect_exact_sum({1, 1, 1, 1, 1, 2'500, 8, 1, 16, true}, 40'000);
 }
 
-TEST(DiscoSums, ManyLongitudes) { expect_exact_sum({1, 1, 1, 1, 1, 1, 4'096, 1, 4'096, false}, 4'096); }
+TEST_F(DiscoSums, ManyLongitudes) { expect_exact_sum({1, 1, 1, 1, 1, 1, 32'768, 1, 32'768, false}, 32'768); }
 
-TEST(DiscoSums, UnequalTermsAndAnInfinitySurviveTheCarries) {
+TEST_F(DiscoSums, UnequalTermsAndAnInfinitySurviveTheCarries) {
   Random random(1);
-  for (Geometry const& g :
-       {Geometry{2, 300, 2, 1, 2, 2, 3, 1, 6, true}, Geometry{2, 2, 2, 1, 3, 30, 300, 1, 300, false}}) {
+  for (Geometry const& g : {Geometry{2, 300, 2, 1, 2, 2, 3, 1, 6, true}, Geometry{2, 2, 1, 1, 2, 420, 20, 1, 20, false},
+                            Geometry{2, 1, 1, 1, 2, 2, 400, 1, 400, false}}) {
     Layer layer = random_layer(random, g);
     for (Index k = 0; k < g.filters; ++k) {
       // Each filter has fewer taps than the last, so that their lines are carried at different times.

@@ -107,6 +107,18 @@ TEST_F(DiscoGeometry, PsiHasEveryPointOfItsDiscsAndStaysWithinItsReach) {
   }
 }
 
+TEST_F(DiscoGeometry, LargeLayersAreRefusedOnlyWhereTheirWorkIsOutOfProportion) {
+  auto const refusal = [](Index rows, Index columns, int azimuth_ranks) {
+    Sparsity const sparsity({64, 512, 512, 1, 25, rows, columns, rows, columns, false},
+                            filter_of(DiscoBasis::harmonic, {5}));
+    return test::refusal([&] { Prediction(sparsity, 1, azimuth_ranks, Element::float32, {}).cost(0, 0); });
+  };
+  EXPECT_EQ(refusal(32'768, 65'536, 1), "no error");
+  EXPECT_NE(refusal(3, 1'048'576, 1), "no error");
+  EXPECT_NE(refusal(3, 262'144, 1), "no error");
+  EXPECT_EQ(refusal(3, 262'144, 256), "no error");
+}
+
 TEST_F(DiscoGeometry, AQuarterDegreeLayerSendsLittleAndShrinksWithRanks) {
   Geometry const geometry{1, 256, 256, 1, 9, 721, 1440, 721, 1440, false};
   DiscoFilter filter = filter_of(DiscoBasis::harmonic, {3, 3});

@@ -132,6 +132,22 @@ TEST(Disco, AnOutputTooLargeForTheCacheIsWrittenWhole) {
   expect_plain<float>(layer, plain_result(layer), Placement(layer.geometry, 1), {});
 }
 
+TEST(Disco, AnEmptyBatchGivesAnEmptyOutput) {
+  for (int seed = 500; seed < 504; ++seed) {
+    Random random(seed);
+    Geometry geometry = random_geometry(random);
+    geometry.batch = 0;
+    Layer layer = random_layer(random, geometry, random_filter(random));
+    if (seed % 2 == 0) layer.filter.reset();
+    Placement const placement(layer.geometry, random);
+    for (auto const& path : every_kernel(placement)) {
+      Outcome got;
+      EXPECT_NO_THROW(got = run_layer<float>(layer, placement, path));
+      EXPECT_EQ(got.sent_bytes, 0);
+    }
+  }
+}
+
 TEST(Disco, AShiftInLongitudeCommutes) {
   Random random(2);
   Geometry geometry = same_grids(2, 3, 13, 24);

@@ -87,6 +87,25 @@ TEST(DiscoRefuses, AFilterThatDoesNotFit) {
               HasSubstr("grid_out has both poles"));
 }
 
+TEST(DiscoRefuses, FiltersThatWouldTakeHours) {
+  auto const with = [](Index rows, Index columns, double cutoff) {
+    return refusal_of([&](Call& c) {
+      c.shards.x[2] = c.shards.y[2] = is_last() ? rows : 0;
+      c.shards.x[3] = c.shards.y[3] = columns;
+      c.filter = hats({3}, cutoff);
+    });
+  };
+  EXPECT_THAT(with(3, 1'048'576, 1.6), HasSubstr("Use a smaller theta_cutoff"));
+  // Here it is the building of psi that takes long.
+  EXPECT_THAT(with(32'768, 8, 3), HasSubstr("Use a smaller theta_cutoff"));
+  EXPECT_EQ(with(3, 4'096, 1.6), "no error");
+
+  if (!runs_on_host()) return;
+  Layer layer{{0, 1, 1, 1, 1, 1, 1'048'576, 1, 1'048'576, false}, std::nullopt, {}, {}, {1}, {}};
+  for (Index w = 0; w < 300'000; ++w) layer.psi.push_back({0, 0, w, 1});
+  EXPECT_THAT(refusal([&] { run_layer<float>(layer, Placement(layer.geometry, 1)); }), HasSubstr("fewer psi_indices"));
+}
+
 TEST(DiscoRefuses, RanksThatDisagree) {
   if (world().size() == 1) return;
   EXPECT_THAT(refusal_of([](Call& c) { c.shards.x[3] = is_last() ? 4 : 8; }), HasSubstr("number of longitudes"));

@@ -15,6 +15,24 @@ TEST(Decks, EverySmallOneRuns) {
   }
 }
 
+TEST(Decks, DiscoAnswersAnEmptyBatchAndRefusesHoursOfWork) {
+  Scratch const scratch;
+  auto const deck = [&](std::string const& shape) {
+    return scratch.write(
+        "disco.toml", "[[step]]\nop = \"disco_conv\"\nkernel_shape = 3\nx = { random = \"normal\", shape = " + shape +
+                          " }\nweight = { random = \"normal\", shape = [5, 1, 2] }\n");
+  };
+  Outcome const empty = run_program({"run", deck("[0, 1, 8, 16]")}, {2, scratch.path()});
+  ASSERT_EQ(empty.exit_code, 0) << empty;
+  EXPECT_THAT(empty.out, testing::HasSubstr("y [0, 5, 8, 16]"));
+  EXPECT_THAT(dataset_values(scratch / "disco.h5", "/disco_conv/y"), testing::IsEmpty());
+  for (char const* const command : {"check", "run"}) {
+    Outcome const wide = run_program({command, deck("[1, 1, 3, 1048576]")}, {1, scratch.path()});
+    EXPECT_EQ(wide.exit_code, 2) << wide;
+    EXPECT_THAT(wide.err, testing::HasSubstr("Use a smaller theta_cutoff"));
+  }
+}
+
 TEST(Decks, EveryOneIsValidForFewRanksAndForThousands) {
   Scratch const scratch;
   for (auto const& deck : files_under(source_folder() / "inputs", ".toml")) {

@@ -59,6 +59,7 @@ PreparedPsi prepare(Space const& /*space*/, Mesh const& mesh, Geometry const& ge
   std::vector<double> means;
   mesh.agree([&] {
     Sparsity const sparsity(geometry, filter);
+    sparsity.require_feasible(split.patch(mesh.polar.rank(), mesh.azimuth.rank()));
     builder = std::make_shared<PsiBuilder>(geometry, filter, *sparsity.discs(), out_rows);
     means = builder->mean_shares();
     psi = {{sparsity.reach(out_rows), sparsity.summary().traits.cover, {}}, sparsity.summary()};
@@ -84,7 +85,10 @@ PreparedPsi prepare(Space const& space, Mesh const& mesh, Geometry const& geomet
   mesh.require_same("in each polar communicator, the number of psi_values", {count});
   entries = mesh.route(space, split, std::move(entries));
   PreparedPsi psi;
-  mesh.agree([&] { psi.rows = gather_rows(geometry, patch.out_rows, std::move(entries)); });
+  mesh.agree([&] {
+    require_feasible(geometry, patch, static_cast<double>(entries.size()), false);
+    psi.rows = gather_rows(geometry, patch.out_rows, std::move(entries));
+  });
   // The azimuth ranks have the same psi, or else it is refused.
   ReachSummary const reach(psi.rows.reach);
   psi.summary = {real(count),

@@ -23,7 +23,7 @@ struct DiscoPsi {
   bool local_latitudes = false;
 };
 
-/// The shapes of this rank's parts of x [B, C, H, W] and y [B, O, H', W'].
+/// The shapes of this rank's parts of x [B, C, H, W] and y [B, O, H', W']. B may be 0.
 struct DiscoShards {
   std::array<Index, 4> x{};
   std::array<Index, 4> y{};

@@ -27,7 +27,7 @@ struct Problem {
   Pass pass{};
 
   /// A rank without output constructs its kernel, but only to ask for its method.
-  bool idle() const { return patch.out_rows.empty() || patch.out_columns.empty(); }
+  bool idle() const { return geometry.batch == 0 || patch.out_rows.empty() || patch.out_columns.empty(); }
   Index operand_bytes() const { return size_of(operand); }
   Index real_bytes() const { return size_of(real_of(operand)); }
   /// What a kernel's workspace should stay within, beyond one working copy of x. The rest of the limit is for halos.

@@ -16,7 +16,7 @@ void check_grid(char const* key, Index height, Index width) {
 }
 
 void check_channels(Shape const& x, Shape const& weight, Shape const& bias, Index groups) {
-  if (x[0] < 1 || x[1] < 1) throw InputError("x", "x has the shape " + to_string(x) + ", with a side below 1");
+  if (x[1] < 1) throw InputError("x", "x has the shape " + to_string(x) + ", with no channels");
   if (volume(weight) < 1) {
     throw InputError("weight", "weight has the shape " + to_string(weight) + ", with a side below 1");
   }
@@ -75,9 +75,28 @@ Geometry make_geometry(Shape const& x, Shape const& weight, Shape const& bias, I
   }
   // Bounds every product of sizes that follows, in bytes and with padding, on either grid.
   Index const room = 1024;
-  volume(Shape{x[0], greater(x[1], weight[0]), weight[2], greater(x[2], out_height), greater(x[3], out_width), room});
+  volume(Shape{greater<Index>(x[0], 1), greater(x[1], weight[0]), weight[2], greater(x[2], out_height),
+               greater(x[3], out_width), room});
   checked_product(volume(weight), room);
   return {x[0], x[1], weight[0], options.groups, weight[2], x[2], x[3], out_height, out_width, options.transpose};
+}
+
+void require_feasible(Geometry const& geometry, Patch const& patch, double entries, bool is_built) {
+  // Seconds on a core or a GPU, for each of the channels and samples.
+  double const most_work = runs_on_host() ? 3e11 : 3e12;
+  // A plane that takes long only because it is large is no mistake.
+  double const in_proportion = 1e4 * real(patch.out_rows.size() * patch.out_columns.size() * geometry.in_step());
+  constexpr double work_to_build_entry = 1000;
+  Index const positions = geometry.positions(patch.out_columns).size();
+  double const work = entries * (real(positions) + (is_built ? work_to_build_entry : 0));
+  if (work <= std::max(most_work, in_proportion)) return;
+  throw InputError(
+      is_built ? "theta_cutoff" : "psi_indices",
+      fmt::format("psi has {:.3g} entries on a rank, each applied at {} longitudes: {:.2g} multiply-adds for "
+                  "a single channel, where the limit is {:.2g}. Use {}, fewer longitudes (a filter on a pole has them "
+                  "all) or more ranks",
+                  entries, positions, work, std::max(most_work, in_proportion),
+                  is_built ? "a smaller theta_cutoff" : "fewer psi_indices"));
 }
 
 Split even_split(Geometry const& geometry, int polar_ranks, int azimuth_ranks) {

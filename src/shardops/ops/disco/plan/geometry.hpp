@@ -66,6 +66,10 @@ struct Patch {
   Range out_columns;
 };
 
+/// Sums are direct, so a small input with wide filters can take hours. Throws InputError for such a layer, given the
+/// entries of psi that make the patch's output rows.
+void require_feasible(Geometry const& geometry, Patch const& patch, double entries, bool is_built);
+
 /// The rows of each polar rank, and the columns of each azimuth rank.
 struct Split {
   std::vector<Range> rows;

@@ -87,6 +87,7 @@ Prediction::Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, El
   Geometry const& geometry = sparsity_.geometry();
   std::vector<Index> readers(geometry.height);
   for (int polar = 0; polar < polar_ranks; ++polar) {
+    sparsity_.require_feasible(split_.patch(polar, 0));
     Band& band = bands_[polar];
     Reach const reach = sparsity_.reach(split_.out_rows[polar]);
     band.reach = ReachSummary(reach);

@@ -24,6 +24,10 @@ class Sparsity {
   PsiSummary const& summary() const { return summary_; }
   /// The points under the filters of these output rows.
   double points(Range out_rows) const { return points_before_[out_rows.end] - points_before_[out_rows.begin]; }
+  /// See disco::require_feasible.
+  void require_feasible(Patch const& patch) const {
+    disco::require_feasible(geometry_, patch, points(patch.out_rows) * summary_.traits.cover, discs_.has_value());
+  }
   /// The input rows that they may read.
   Range rows_read(Range out_rows) const;
   Reach reach(Range out_rows) const;
@@ -41,7 +45,7 @@ int choose_polar_ranks(Sparsity const& sparsity, int ranks);
 /// The memory and traffic of each rank, where both grids are split evenly.
 class Prediction {
  public:
-  /// Throws InputError if the options name a kernel that does not apply.
+  /// Throws InputError if the options name a kernel that does not apply, or the work is out of all proportion.
   Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, Element operand, DiscoConvOptions const& options);
 
   Cost cost(int polar, int azimuth) const;
