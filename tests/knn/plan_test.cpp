@@ -58,6 +58,23 @@ TEST(KnnPlan, IsMadeOnTheCallersSpace) {
   EXPECT_EQ(search.ids(knn, search.train), search.ids(plain, search.train));
 }
 
+TEST(KnnPlan, NoQueriesGiveEmptyListsAndVotes) {
+  for (std::string const& kernel : knn::kernels().names()) {
+    EvenSearch<> search;
+    search.options = {3, KnnMetric::l2, false, {1, 3}};
+    search.options.kernel_name = kernel;
+    auto knn = search.plan(true);
+    Tensor<float, 2> const scores({0, 3});
+    Tensor<Index, 2> const labels({0, 3});
+    knn.run(Space(), Tensor<float, 2>({0, 4}).view(), scores.view(), labels.view(), labels.view());
+    KnnHits const hits =
+        knn.vote(Space(), scores.view(), labels.view(), Tensor<Index, 1>({0}).view(), Tensor<Index, 2>({2, 0}).view());
+    EXPECT_EQ(hits.queries, 0);
+    EXPECT_THAT(hits.top1, testing::ElementsAre(0, 0));
+    EXPECT_THAT(hits.top5, testing::ElementsAre(0, 0));
+  }
+}
+
 TEST(KnnPlan, AnswersBatchesOfAnySizeAndASmallerKGivesAPrefix) {
   for (std::string const& kernel : knn::kernels().names()) {
     EvenSearch<> search{200, 6, {}};

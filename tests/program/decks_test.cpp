@@ -44,6 +44,33 @@ TEST(Decks, EveryOneIsValidForFewRanksAndForThousands) {
   }
 }
 
+TEST(Decks, KnnWithoutQueriesGivesEmptyOutputs) {
+  Scratch const scratch;
+  std::string const digits = (source_folder() / "inputs/data/digits.h5").string();
+  std::string const step = "[[step]]\nop = 'knn'\nk = 3\nqueries = { random = 'normal', shape = [0, 64] }\ntrain = '" +
+                           digits + ":/train'\nlabels = '" + digits + ":/train_labels'\n";
+  std::string const deck = scratch.write("none.toml", step + "name = 'first'\nvote_k = 1\n" + step +
+                                                          "vote_k = [1, 3]\nquery_labels = '@first/predictions'\n");
+  for (int const ranks : {1, 3}) {
+    Outcome const outcome = run_program({"run", deck}, {ranks, scratch.path()});
+    ASSERT_EQ(outcome.exit_code, 0) << outcome;
+    for (char const* const name : {"/knn/scores", "/knn/ids", "/knn/labels", "/knn/predictions"}) {
+      EXPECT_THAT(dataset_values(scratch / "none.h5", name), testing::IsEmpty()) << name;
+    }
+    EXPECT_THAT(dataset_values(scratch / "none.h5", "/knn/top1"), testing::ElementsAre(0, 0));
+  }
+}
+
+TEST(Decks, SiglipRefusesAnEmptyBatch) {
+  Scratch const scratch;
+  std::string const none = " = { random = 'normal', shape = [0, 4] }\n";
+  std::string const deck =
+      scratch.write("none.toml", "[[step]]\nop = 'siglip_loss'\nlogit_scale = 1\nimage" + none + "text" + none);
+  Outcome const outcome = run_program({"run", deck}, {1, scratch.path()});
+  EXPECT_EQ(outcome.exit_code, 2) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("image has 0 rows"));
+}
+
 TEST(Decks, TheTourReadsTheDigitsAndIsTheSameOnMoreRanks) {
   Scratch const scratch;
   std::string const tour = (source_folder() / "inputs/tour.toml").string();
