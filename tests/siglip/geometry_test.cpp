@@ -59,7 +59,9 @@ TEST(SiglipSizing, WorkspaceIsFlatHoweverLargeTheJob) {
         Problem problem{{}, element, features, 4};
         problem.options.gradients = true;
         problem.options.kernel = kernel;
-        EXPECT_LE(cost_of(problem, Index{1} << 34, 0).workspace_bytes, 1.001 * problem.options.workspace_bytes);
+        double const partial_sums = element == Element::float64 ? 0 : 2.0 * 16384 * 4 * static_cast<double>(features);
+        EXPECT_LE(cost_of(problem, Index{1} << 34, 0).workspace_bytes - partial_sums,
+                  1.001 * problem.options.workspace_bytes);
       }
     }
   }

@@ -1,21 +1,24 @@
 #include "siglip/problem.hpp"
 
 #include <cmath>
-#include <numeric>
 
 namespace shardops::test {
 namespace {
 
+/// Its range holds the squares of all float64 values.
+using Wide = long double;
 using Values = std::vector<double>;
 
-double dot(Values const& a, Index i, Values const& b, Index j, Index features) {
-  return std::inner_product(&a[i * features], &a[i * features] + features, &b[j * features], 0.0);
+Wide dot(Values const& a, Index i, Values const& b, Index j, Index features) {
+  Wide sum = 0;
+  for (Index k = 0; k < features; ++k) sum += Wide{a[i * features + k]} * b[j * features + k];
+  return sum;
 }
 
 Values normalized(Values const& values, Index features) {
   Values units(values.size());
   for (Index i = 0; i * features < static_cast<Index>(values.size()); ++i) {
-    double const length = std::sqrt(dot(values, i, values, i, features));
+    Wide const length = std::sqrt(dot(values, i, values, i, features));
     for (Index k = i * features; k < (i + 1) * features && length > 0; ++k) units[k] = values[k] / length;
   }
   return units;
@@ -24,8 +27,8 @@ Values normalized(Values const& values, Index features) {
 Values through_normalize(Values const& gradient, Values const& values, Index features) {
   Values result(values.size());
   for (Index i = 0; i * features < static_cast<Index>(values.size()); ++i) {
-    double const squares = dot(values, i, values, i, features);
-    double const along = dot(gradient, i, values, i, features);
+    Wide const squares = dot(values, i, values, i, features);
+    Wide const along = dot(gradient, i, values, i, features);
     for (Index k = i * features; k < (i + 1) * features && squares > 0; ++k) {
       result[k] = (gradient[k] - along * values[k] / squares) / std::sqrt(squares);
     }
@@ -35,6 +38,16 @@ Values through_normalize(Values const& gradient, Values const& values, Index fea
 
 Values shard_of(Values const& values, Problem const& problem, int rank) {
   return slice(values, {problem.rows(), problem.features}, {problem.shards[rank], {0, problem.features}});
+}
+
+/// Both are brought near 1 first, so that their squares neither overflow nor vanish.
+testing::AssertionResult close_at_any_scale(Values got, Values want, double bound) {
+  double largest = 0;
+  for (double const value : want) largest = greater(largest, std::fabs(value));
+  for (Values* const values : {&got, &want}) {
+    for (double& value : *values) value /= largest > 0 ? largest : 1;
+  }
+  return close(got, want, bound);
 }
 
 }  // namespace
@@ -67,7 +80,7 @@ Answer plain_answer(Problem const& problem, int rank) {
   for (Index i = 0; i < problem.rows(); ++i) {
     for (Index j = 0; j < problem.rows(); ++j) {
       double const sign = i == j ? -1 : 1;
-      double const similarity = dot(image, i, text, j, features);
+      Wide const similarity = dot(image, i, text, j, features);
       double const x = sign * (problem.scale * similarity + problem.bias);
       double const term = x > 50 ? x : std::log1p(std::exp(x));
       result.loss += term / count;
@@ -108,7 +121,7 @@ Answer solve(Comm const& comm, Problem const& problem, int runs) {
     result =
         plan.run(Space(), image.view(), text.view(), problem.scale, problem.bias, grad_image.view(), grad_text.view());
   }
-  EXPECT_EQ(buffer_usage().allocations, allocations);
+  EXPECT_TRUE(problem.is_out_of_range || buffer_usage().allocations == allocations);
   return {result, grad_image.values(), grad_text.values()};
 }
 
@@ -126,8 +139,8 @@ void expect_right(Comm const& comm, Problem problem, double bound) {
     // As a pair, as the terms of either alone may happen to cancel.
     EXPECT_TRUE(
         close({got.result.grad_scale, got.result.grad_bias}, {want.result.grad_scale, want.result.grad_bias}, bound));
-    EXPECT_TRUE(close(got.grad_image, want.grad_image, bound));
-    EXPECT_TRUE(close(got.grad_text, want.grad_text, bound));
+    EXPECT_TRUE(close_at_any_scale(got.grad_image, want.grad_image, bound));
+    EXPECT_TRUE(close_at_any_scale(got.grad_text, want.grad_text, bound));
   }
 }
 

@@ -17,6 +17,8 @@ struct Problem {
   double bias = 0;
   SiglipLossOptions options;
   std::vector<Range> shards;
+  /// Whether a run has to make a scaled copy of an input.
+  bool is_out_of_range = false;
 
   Index rows() const { return shards.back().end; }
 };

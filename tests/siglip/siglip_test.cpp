@@ -27,8 +27,7 @@ TYPED_TEST(Siglip, RandomShapesMatchAPlainLoop) {
     Problem problem = random_problem(random, rows, random.integer(3, 40), world().size());
     problem.options.gradients = trial % 3 > 0;
     problem.options.normalize = trial % 2 > 0;
-    bool const rounds_again = std::is_same_v<TypeParam, bfloat16> && problem.options.normalize;
-    expect_right<TypeParam>(world(), problem, rounds_again ? 1e-2 : tolerance<TypeParam>);
+    expect_right<TypeParam>(world(), problem);
   }
 }
 

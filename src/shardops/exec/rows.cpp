@@ -31,12 +31,13 @@ KOKKOS_INLINE_FUNCTION double widened(T value) {
   return static_cast<Real<T>>(value);
 }
 
-/// The power of two to scale a row by, given the sum of its unscaled squares. Only float64 rows ever need one.
-KOKKOS_INLINE_FUNCTION double safe_factor(double squares) {
-  return squares > 0x1p900 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1.0;
-}
-
 KOKKOS_INLINE_FUNCTION double inverse_or_zero(double length) { return length > 0 ? 1 / length : 0; }
+
+/// What unit_rows multiplies a row by.
+template <class T>
+KOKKOS_INLINE_FUNCTION double unit_factor(double length) {
+  return sizeof(T) == 2 && length > 0 ? ldexp(0.5, -ilogb(length)) : inverse_or_zero(length);
+}
 
 template <class T>
 Index team_first_non_finite(Space const& space, In<T, 2> rows) {
@@ -66,17 +67,18 @@ KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, In<T, 2> const& row
   });
 }
 
+/// Either output may be empty.
 template <class T>
-void team_unit_rows(Space const& space, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths) {
+void team_unit_rows(Space const& space, In<T, 2> rows, Out<T, 2> units, Out<Real<T>, 1> inverses) {
   for_each_team(
       space, "shardops::rows::unit", side(rows, 0), 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
         double const squares = team_squares<T>(team, rows, i, 1);
         double const factor = safe_factor(squares);
         double const length = sqrt(factor == 1 ? squares : team_squares<T>(team, rows, i, factor));
-        double const inverse = inverse_or_zero(length);
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, side(rows, 1)),
+        double const inverse = unit_factor<T>(length);
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, side(units, 1)),
                              [&](Index j) { units(i, j) = static_cast<T>(widened(rows(i, j)) * factor * inverse); });
-        if (lengths.size() > 0 && team.team_rank() == 0) lengths(i) = length / factor;
+        if (inverses.size() > 0 && team.team_rank() == 0) inverses(i) = inverse_or_zero(length) * factor;
       });
 }
 
@@ -121,42 +123,57 @@ double host_squares(T const* row, Index columns, double factor) {
 }
 
 template <class T>
-void host_unit_rows(Matrix<T const> rows, Matrix<T> units, Out<double, 1> lengths) {
+void host_unit_rows(Matrix<T const> rows, Matrix<T> units, Out<Real<T>, 1> inverses) {
   host_for_rows("shardops::rows::unit", rows.rows, rows.columns, [&](Index i) {
     T const* const row = rows.row(i);
-    T* const unit = units.row(i);
     Index const columns = rows.columns;
     double const squares = host_squares(row, columns, 1);
-    double const factor = detail::safe_factor(squares);
+    double const factor = safe_factor(squares);
     double const length = std::sqrt(factor == 1 ? squares : host_squares(row, columns, factor));
-    double const inverse = detail::inverse_or_zero(length);
-    for (Index j = 0; j < columns; ++j) unit[j] = static_cast<T>(detail::widened(row[j]) * factor * inverse);
-    if (lengths.size() > 0) lengths(i) = length / factor;
+    double const inverse = detail::unit_factor<T>(length);
+    for (Index j = 0; j < units.columns; ++j) units(i, j) = static_cast<T>(detail::widened(row[j]) * factor * inverse);
+    if (inverses.size() > 0) inverses(i) = detail::inverse_or_zero(length) * factor;
   });
 }
 
 }  // namespace
 
 template <class T>
+Index first_non_finite_row(Space const& space, Kernel kernel, In<T, 2> rows) {
+  return kernel == Kernel::team ? detail::team_first_non_finite<T>(space, rows)
+                                : host_first_non_finite(matrix_of(rows));
+}
+
+template <class T>
 void require_finite(Space const& space, Kernel kernel, char const* key, In<T, 2> rows, Index first_row) {
-  Index const row =
-      kernel == Kernel::team ? detail::team_first_non_finite<T>(space, rows) : host_first_non_finite(matrix_of(rows));
+  Index const row = first_non_finite_row<T>(space, kernel, rows);
   if (row == side(rows, 0)) return;
   throw InputError(key,
                    fmt::format("{} has a value that is not finite (NaN or infinity) in row {}", key, first_row + row));
 }
 
 template <class T>
-void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths) {
-  if (kernel != Kernel::team) return host_unit_rows(matrix_of(rows), matrix_of(units), lengths);
-  detail::team_unit_rows<T>(space, rows, units, lengths);
+void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units) {
+  if (kernel != Kernel::team) return host_unit_rows<T>(matrix_of(rows), matrix_of(units), {});
+  detail::team_unit_rows<T>(space, rows, units, {});
 }
 
+template <class T>
+void inverse_lengths(Space const& space, Kernel kernel, In<T, 2> rows, Out<Real<T>, 1> inverses) {
+  if (kernel != Kernel::team) return host_unit_rows<T>(matrix_of(rows), {}, inverses);
+  detail::team_unit_rows<T>(space, rows, {}, inverses);
+}
+
+template Index first_non_finite_row<float>(Space const&, Kernel, In<float, 2>);
+template Index first_non_finite_row<double>(Space const&, Kernel, In<double, 2>);
+template void inverse_lengths<float>(Space const&, Kernel, In<float, 2>, Out<float, 1>);
+template void inverse_lengths<double>(Space const&, Kernel, In<double, 2>, Out<double, 1>);
+template void inverse_lengths<bfloat16>(Space const&, Kernel, In<bfloat16, 2>, Out<float, 1>);
 template void require_finite<float>(Space const&, Kernel, char const*, In<float, 2>, Index);
 template void require_finite<double>(Space const&, Kernel, char const*, In<double, 2>, Index);
 template void require_finite<bfloat16>(Space const&, Kernel, char const*, In<bfloat16, 2>, Index);
-template void unit_rows<float>(Space const&, Kernel, In<float, 2>, Out<float, 2>, Out<double, 1>);
-template void unit_rows<double>(Space const&, Kernel, In<double, 2>, Out<double, 2>, Out<double, 1>);
-template void unit_rows<bfloat16>(Space const&, Kernel, In<bfloat16, 2>, Out<bfloat16, 2>, Out<double, 1>);
+template void unit_rows<float>(Space const&, Kernel, In<float, 2>, Out<float, 2>);
+template void unit_rows<double>(Space const&, Kernel, In<double, 2>, Out<double, 2>);
+template void unit_rows<bfloat16>(Space const&, Kernel, In<bfloat16, 2>, Out<bfloat16, 2>);
 
 }  // namespace shardops

@@ -24,9 +24,23 @@ View rows_of(View const& view, Range rows) {
 template <class T>
 void require_finite(Space const& space, Kernel kernel, char const* key, In<T, 2> rows, Index first_row);
 
-/// Each row over its Euclidean length, rounded once; a zero row stays zero. `units` may be `rows` itself. `lengths`,
-/// unless empty, gets one value a row. No finite row overflows or vanishes on the way, and equal rows give equal bits.
+/// That row, or the number of rows for none. Waits for `space`.
 template <class T>
-void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units, Out<double, 1> lengths = {});
+Index first_non_finite_row(Space const& space, Kernel kernel, In<T, 2> rows);
+
+/// The power of two to scale a row by, given the sum of its unscaled squares. Only float64 rows ever need one.
+KOKKOS_INLINE_FUNCTION double safe_factor(double squares) {
+  return squares > 0x1p900 ? 0x1p-600 : squares < 0x1p-900 ? 0x1p600 : 1.0;
+}
+
+/// Each row over its Euclidean length, rounded once; a zero row stays zero. In bfloat16 that would cost two digits, so
+/// it only takes a power of two, and leaves a length from 1/2 to 1. `units` may be `rows` itself. No finite row
+/// overflows or vanishes on the way, and equal rows give equal bits.
+template <class T>
+void unit_rows(Space const& space, Kernel kernel, In<T, 2> rows, Out<T, 2> units);
+
+/// One over each row's length, or 0 for a zero row.
+template <class T>
+void inverse_lengths(Space const& space, Kernel kernel, In<T, 2> rows, Out<Real<T>, 1> inverses);
 
 }  // namespace shardops

@@ -20,6 +20,8 @@ struct Problem {
   /// The most that any rank has. A run has at most `most_rows + 1` texts.
   Index most_rows = 0;
 
+  bool has_scales() const { return options.normalize && operand == Element::bfloat16; }
+
   /// The shares of `workspace_bytes` for text in transit, and for the kernel.
   Index ring_budget() const { return options.workspace_bytes / 5 * 2; }
   Index kernel_budget() const { return options.workspace_bytes - ring_budget(); }
@@ -35,14 +37,23 @@ struct Pairs {
   Out<Real<T>, 2> grad_text;
   /// Image i matches text i + diagonal, if there is such a text.
   Index diagonal;
+  /// Empty, or for bfloat16 with `normalize` what gives each row unit length, as a unit row would be rounded again. A
+  /// pair's dot product, and then its gradient by the logit, are multiplied by both its rows' scales.
+  In<Real<T>, 1> image_scales{};
+  In<Real<T>, 1> text_scales{};
 
   Index images() const { return side(image, 0); }
   Index texts() const { return side(text, 0); }
   bool has_gradients() const { return side(grad_image, 1) > 0; }
+  bool has_scales() const { return image_scales.size() > 0 && text_scales.size() > 0; }
 
   Pairs part(Range rows, Range columns) const {
-    return {rows_of(image, rows), rows_of(text, columns), rows_of(grad_image, rows), rows_of(grad_text, columns),
-            diagonal + rows.begin - columns.begin};
+    Pairs result{rows_of(image, rows), rows_of(text, columns), rows_of(grad_image, rows), rows_of(grad_text, columns),
+                 diagonal + rows.begin - columns.begin};
+    if (!has_scales()) return result;
+    result.image_scales = Kokkos::subview(image_scales, span(rows));
+    result.text_scales = Kokkos::subview(text_scales, span(columns));
+    return result;
   }
 };
 
@@ -52,7 +63,8 @@ class SiglipKernel : public KernelBase<Problem> {
  public:
   /// Forgets the sums so far.
   virtual void begin(Space const& space) = 0;
-  /// Adds to the sums and to the pairs' gradients, in the order of `space`. Advances `progress` by images times texts.
+  /// Adds all pairs to the sums, in the order of `space`. For each that does not match, it adds its gradient by the
+  /// logit times one row to the other's gradient; the plan does the rest. Advances `progress` by images times texts.
   virtual void run(Space const& space, Pairs<T> const& pairs, Logits const& logits, Workspace workspace,
                    Progress& progress) = 0;
   /// Waits for `space`.

@@ -11,7 +11,7 @@ struct SiglipLossOptions {
   bool normalize = false;
   bool gradients = false;
   /// What a rank may spend on tiles and on text in transit, whatever the size of the job. Less means smaller tiles and
-  /// more, shorter messages, down to 64 by 64 pairs and one row.
+  /// more, shorter messages, down to 64 by 64 pairs and at most 32 rows.
   Index workspace_bytes = Index{160} << 20;
   Kernel kernel = Kernel::automatic;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.

@@ -13,8 +13,6 @@ using simd::PairSums;
 struct Logits {
   double scale = 0;
   double bias = 0;
-  /// scale / N, which turns a pair's gradient by its logit into that of the loss by its dot product.
-  double gradient_factor = 0;
 };
 
 template <class R>

@@ -7,20 +7,10 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
-#include "shardops/ops/siglip/device/gradients.hpp"
+#include "shardops/ops/siglip/device/partial_sums.hpp"
 #include "shardops/ops/siglip/dist/ring_exchange.hpp"
 
 namespace shardops {
-namespace {
-
-/// The normalised copy of one input.
-template <class T>
-struct UnitRows {
-  Buffer<T> values;
-  Buffer<double> lengths;
-};
-
-}  // namespace
 
 template <class T>
 class SiglipLoss<T>::Impl {
@@ -54,25 +44,41 @@ class SiglipLoss<T>::Impl {
       check_features(space, "text", text);
     });
 
-    Progress progress(problem_.rows * all_rows_);
-    siglip::Pairs<T> const own{operand(space, image, unit_image_), operand(space, text, unit_text_),
-                               cleared(space, grad_image), cleared(space, grad_text), 0};
-    siglip::Logits const logits{scale, bias, scale / static_cast<double>(all_rows_)};
-    kernel_->begin(space);
-    ring_->run(space, own, [&](siglip::Pairs<T> const& pairs) {
-      kernel_->run(space, pairs, logits, Workspace(workspace_), progress);
-    });
-    if (problem_.options.normalize && problem_.options.gradients) {
-      siglip::normalize_backward<T>(space, entry_->form, image, view_of(unit_image_.lengths), own.grad_image);
-      siglip::normalize_backward<T>(space, entry_->form, text, view_of(unit_text_.lengths), own.grad_text);
+    Operand const images = operand(space, image, unit_image_);
+    Operand const texts = operand(space, text, unit_text_);
+    siglip::Pairs<T> own{images.rows, texts.rows, cleared(space, grad_image), cleared(space, grad_text), 0};
+    own.image_scales = scales_of(space, own.image, image_scales_);
+    siglip::PairSums sums = sum_pairs(space, own, {scale / images.factor / texts.factor, bias});
+    sums.grad_scale = sums.grad_scale / images.factor / texts.factor;
+    SiglipLossResult const result = result_of(sums, scale);
+    if (!problem_.options.gradients) return result;
+
+    own.text_scales = scales_of(space, own.text, text_scales_);
+    if (problem_.options.normalize) {
+      own.image = own_rows(image.data());
+      own.text = own_rows(text.data());
     }
-    space.fence();
-    return result_of(kernel_->sums(space), scale);
+    siglip::finish_gradients(
+        space, entry_->form, own,
+        {{scale, bias}, static_cast<double>(all_rows_), problem_.options.normalize, images.factor, texts.factor});
+    comm_.agree([&] {
+      check_overflow(space, "image", own.grad_image);
+      check_overflow(space, "text", own.grad_text);
+      space.fence();
+    });
+    return result;
   }
 
   std::string algorithm() const { return "two-way ring; " + entry_->describe(*kernel_); }
 
  private:
+  /// An input as the kernels see it: normalised, or multiplied by `factor`.
+  struct Operand {
+    In<T, 2> rows;
+    double factor = 1;
+    Buffer<T> copy{};
+  };
+
   void allocate(Space const& space, std::vector<Index> const& counts) {
     std::vector<Range> const shards = ranges_of(counts);
     first_row_ = shards[comm_.rank()].begin;
@@ -83,11 +89,19 @@ class SiglipLoss<T>::Impl {
     space.fence();
     workspace_ = {"shardops::siglip::workspace", entry_->memory(problem_).workspace_bytes};
     ring_.emplace(comm_, problem_, counts);
-    if (!problem_.options.normalize) return;
-    for (UnitRows<T>* const unit : {&unit_image_, &unit_text_}) {
-      *unit = {{"shardops::siglip::unit_rows", problem_.rows * problem_.features},
-               {"shardops::siglip::lengths", problem_.rows}};
-    }
+    Index const values = problem_.options.normalize ? problem_.rows * problem_.features : 0;
+    unit_image_ = {"shardops::siglip::unit_rows", values};
+    unit_text_ = {"shardops::siglip::unit_rows", values};
+    partial_sums_ = {"shardops::siglip::partial_sums",
+                     2 * siglip::partial_sum_rows(problem_, all_rows_) * problem_.features};
+    if (!problem_.has_scales()) return;
+    image_scales_ = {"shardops::siglip::scales", problem_.rows};
+    text_scales_ = {"shardops::siglip::scales", problem_.most_rows + 1};
+  }
+
+  template <class Value>
+  Out<Value, 2> own_rows(Value* data) const {
+    return view_of(data, problem_.rows, problem_.features);
   }
 
   /// A rank without rows may give any empty view.
@@ -106,18 +120,58 @@ class SiglipLoss<T>::Impl {
     if (view.size() > 0) throw InputError(key, fmt::format("{} needs a plan made with gradients = true", key));
   }
 
-  In<T, 2> operand(Space const& space, In<T, 2> view, UnitRows<T> const& unit) const {
-    auto const rows = view_of(view.data(), problem_.rows, problem_.features);
-    if (!problem_.options.normalize) return rows;
-    auto const units = view_of(unit.values, problem_.rows, problem_.features);
-    unit_rows<T>(space, entry_->form, rows, units, view_of(unit.lengths));
-    return units;
+  void check_overflow(Space const& space, char const* key, In<R, 2> gradient) const {
+    Index const row = first_non_finite_row<R>(space, entry_->form, gradient);
+    if (row == problem_.rows) return;
+    throw InputError(
+        key,
+        fmt::format("the gradient of {} overflows {} in row {}: {}", key, name_of(element_of<R>()), first_row_ + row,
+                    problem_.options.normalize ? "with normalize it grows as 1 / the row's length, so scale the row up"
+                                               : "scale down logit_scale or the other input"));
+  }
+
+  /// Collective.
+  Operand operand(Space const& space, In<T, 2> view, Buffer<T> const& units) const {
+    Operand result{own_rows(view.data())};
+    if (problem_.options.normalize) {
+      unit_rows<T>(space, entry_->form, result.rows, own_rows(units.data()));
+      return {own_rows(units.data())};
+    }
+    if (!problem_.options.gradients) return result;
+    result.factor =
+        siglip::range_factor(comm_.max(siglip::largest_magnitude<T>(space, result.rows)), all_rows_, problem_.operand);
+    if (result.factor == 1) return result;
+    comm_.agree([&] { result.copy = {"shardops::siglip::scaled_rows", problem_.rows * problem_.features}; });
+    siglip::scale_rows<T>(space, result.rows, result.factor, own_rows(result.copy.data()));
+    result.rows = own_rows(result.copy.data());
+    return result;
+  }
+
+  In<R, 1> scales_of(Space const& space, In<T, 2> rows, Buffer<R> const& scales) const {
+    if (!problem_.has_scales()) return {};
+    inverse_lengths<T>(space, entry_->form, rows, view_of(scales, side(rows, 0)));
+    return view_of(scales, side(rows, 0));
+  }
+
+  /// Collective. Over this rank's images and all text.
+  siglip::PairSums sum_pairs(Space const& space, siglip::Pairs<T> const& own, siglip::Logits const& logits) {
+    Progress progress(problem_.rows * all_rows_);
+    auto const partial = view_of(partial_sums_, 2, siglip::partial_sum_rows(problem_, all_rows_), problem_.features);
+    kernel_->begin(space);
+    ring_->run(space, own, [&](siglip::Pairs<T> pairs) {
+      pairs.image_scales = own.image_scales;
+      pairs.text_scales = scales_of(space, pairs.text, text_scales_);
+      siglip::with_partial_sums<T>(space, pairs, partial, [&](siglip::Pairs<T> const& block) {
+        kernel_->run(space, block, logits, Workspace(workspace_), progress);
+      });
+    });
+    return kernel_->sums(space);
   }
 
   Out<R, 2> cleared(Space const& space, Out<R, 2> gradient) const {
     if (!problem_.options.gradients) return {};
     zero_bytes(space, gradient.data(), problem_.rows * problem_.features * Index{sizeof(R)});
-    return view_of(gradient.data(), problem_.rows, problem_.features);
+    return own_rows(gradient.data());
   }
 
   SiglipLossResult result_of(siglip::PairSums const& own, double scale) const {
@@ -129,7 +183,7 @@ class SiglipLoss<T>::Impl {
       result.grad_scale = total.grad_scale / count;
       result.grad_bias = total.grad_bias / count;
     }
-    if (siglip::is_representable(result.loss, problem_.operand) &&
+    if (siglip::is_representable(greater(result.loss, comm_.max(result.rank_loss)), problem_.operand) &&
         siglip::is_representable(result.grad_scale, problem_.operand))
       return result;
     throw InputError("logit_scale",
@@ -146,8 +200,12 @@ class SiglipLoss<T>::Impl {
   std::unique_ptr<siglip::SiglipKernel<T>> kernel_;
   Buffer<char> workspace_;
   std::optional<siglip::RingExchange<T>> ring_;
-  UnitRows<T> unit_image_;
-  UnitRows<T> unit_text_;
+  Buffer<T> unit_image_;
+  Buffer<T> unit_text_;
+  Buffer<R> image_scales_;
+  /// Of whichever text is at hand.
+  Buffer<R> text_scales_;
+  Buffer<R> partial_sums_;
 };
 
 template <class T>

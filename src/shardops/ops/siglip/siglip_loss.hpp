@@ -37,7 +37,8 @@ class SiglipLoss {
 
   /// Collective, with the same scale and bias on every rank. Waits for `space`. All views are this rank's
   /// [rows, features]. With `gradients`, the last two are overwritten with the gradients of `loss`, and must overlap no
-  /// other view; without, leave them out. Values that are not finite are refused with an InputError on every rank.
+  /// other view; without, leave them out. Values that are not finite, and results that would not be, are
+  /// refused with an InputError on every rank.
   SiglipLossResult run(Space const& space, In<T, 2> image, In<T, 2> text, double logit_scale, double logit_bias = 0,
                        Out<Real<T>, 2> grad_image = {}, Out<Real<T>, 2> grad_text = {});
 

@@ -1,18 +1,36 @@
 #pragma once
 
-// Passes over the gradients, a team for each row, that serve every kernel.
+// Passes over the rows of a rank that serve every kernel.
 
-#include "shardops/exec/kernel.hpp"
-#include "shardops/exec/space.hpp"
+#include "shardops/ops/siglip/kernel.hpp"
 
 namespace shardops::siglip {
 
 template <class R>
 void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from);
 
-/// Turns the gradient by the unit rows into that by `rows`, whose lengths are given.
+/// Waits for `space`.
 template <class T>
-void normalize_backward(Space const& space, Kernel form, In<T, 2> rows, In<double, 1> lengths,
-                        Out<Real<T>, 2> gradient);
+double largest_magnitude(Space const& space, In<T, 2> rows);
+
+template <class T>
+void scale_rows(Space const& space, In<T, 2> rows, double factor, Out<T, 2> scaled);
+
+/// What lies between the kernels' sums and the gradients of the loss.
+struct Backward {
+  /// The caller's.
+  Logits logits;
+  /// N.
+  double count;
+  bool normalize;
+  /// Without `normalize`, the powers of two that image and text were multiplied by.
+  double image_factor;
+  double text_factor;
+};
+
+/// Turns what the kernels added up for a rank's `own` rows into the gradients, in float64. The rows of `own` are the
+/// caller's with `normalize`, and else those that the kernels saw.
+template <class T>
+void finish_gradients(Space const& space, Kernel form, Pairs<T> const& own, Backward const& backward);
 
 }  // namespace shardops::siglip

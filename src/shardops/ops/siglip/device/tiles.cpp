@@ -44,6 +44,9 @@ void sum_rows(Space const& space, Pairs<T> const& pairs, DeviceTile<T> const& ti
   Index const texts = pairs.texts();
   Index const diagonal = pairs.diagonal;
   bool const gradients = pairs.has_gradients();
+  bool const scaled = pairs.has_scales();
+  auto const image_scales = pairs.image_scales;
+  auto const text_scales = pairs.text_scales;
   for_each_team(
       space, "shardops::siglip::terms", grid(pairs.images()), lanes, scratch_bytes<double>(3 * lanes),
       KOKKOS_LAMBDA(Team const& team, Index i) {
@@ -53,13 +56,14 @@ void sum_rows(Space const& space, Pairs<T> const& pairs, DeviceTile<T> const& ti
           R grad_bias = 0;
           R grad_scale = 0;
           for (Index j = lane; j < texts; j += lanes) {
-            R const dot = tile.dots(i, j);
+            R const scales = scaled ? image_scales(i) * text_scales(j) : 1;
+            R const dot = tile.dots(i, j) * scales;
             PairTerm<R> const term = pair_term<R>(scale * dot + bias, j == i + diagonal);
             loss += term.loss;
             if (!gradients) continue;
             grad_bias += term.grad_logit;
             grad_scale += term.grad_logit * dot;
-            tile.set_grad_logit(i, j, term.grad_logit);
+            tile.set_grad_logit(i, j, j == i + diagonal ? 0 : term.grad_logit * scales);
           }
           lane_sums(0, lane) = loss;
           lane_sums(1, lane) = grad_bias;
@@ -137,11 +141,10 @@ class DeviceTiles final : public SiglipKernel<T> {
     gemm<T>(space, {image, Factor::plain, text, Factor::transposed,
                     matrix_of(Kokkos::subview(tile.dots, Kokkos::ALL(), texts))});
     sum_rows(space, pairs, tile, logits, view_of(row_sums_));
-    auto const factor = static_cast<Real<T>>(logits.gradient_factor);
     for (Index part = 0; pairs.has_gradients() && part < side(tile.grad_logits, 0); ++part) {
       Matrix<T> const grad_logits = matrix_of(Kokkos::subview(tile.grad_logits, part, Kokkos::ALL(), texts));
-      gemm<T>(space, {grad_logits, Factor::plain, text, Factor::plain, matrix_of(pairs.grad_image), factor, 1});
-      gemm<T>(space, {grad_logits, Factor::transposed, image, Factor::plain, matrix_of(pairs.grad_text), factor, 1});
+      gemm<T>(space, {grad_logits, Factor::plain, text, Factor::plain, matrix_of(pairs.grad_image), 1, 1});
+      gemm<T>(space, {grad_logits, Factor::transposed, image, Factor::plain, matrix_of(pairs.grad_text), 1, 1});
     }
   }
 

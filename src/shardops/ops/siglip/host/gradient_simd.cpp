@@ -29,18 +29,18 @@ HWY_INLINE void prefetch(R const* base, Index offset) {
 }
 
 template <class R, class V>
-HWY_INLINE void add_to_row(V const (&sums)[block_vectors], R factor, R* row, Index columns) {
+HWY_INLINE void add_to_row(V const (&sums)[block_vectors], R* row, Index columns) {
   hn::ScalableTag<R> const d;
   constexpr Index lanes = hn::MaxLanes(d);
   if (columns >= block_columns<R>) {
     for (int v = 0; v < block_vectors; ++v) {
-      hn::StoreU(hn::MulAdd(sums[v], hn::Set(d, factor), hn::LoadU(d, row + v * lanes)), d, row + v * lanes);
+      hn::StoreU(hn::Add(sums[v], hn::LoadU(d, row + v * lanes)), d, row + v * lanes);
     }
     return;
   }
   R values[block_columns<R>];
   for (int v = 0; v < block_vectors; ++v) hn::StoreU(sums[v], d, values + v * lanes);
-  for (Index j = 0; j < columns; ++j) row[j] += factor * values[j];
+  for (Index j = 0; j < columns; ++j) row[j] += values[j];
 }
 
 template <class R, int Rows, bool Transposed>
@@ -74,7 +74,7 @@ HWY_NOINLINE void add_block(GradientProduct<R> const& product, Index i, Index j)
   }
 #pragma GCC unroll 6
   for (int row = 0; row < Rows; ++row) {
-    add_to_row(sums[row], product.factor, gradient + row * product.gradient_stride, product.columns - j);
+    add_to_row(sums[row], gradient + row * product.gradient_stride, product.columns - j);
   }
 }
 

@@ -7,7 +7,7 @@
 
 namespace shardops::simd {
 
-/// gradient [rows, columns] += factor * grad_logits [rows, depth] * features [depth, columns]
+/// gradient [rows, columns] += grad_logits [rows, depth] * features [depth, columns]
 template <class R>
 struct GradientProduct {
   R const* grad_logits;
@@ -22,7 +22,6 @@ struct GradientProduct {
   Index rows;
   Index columns;
   Index depth;
-  R factor;
 };
 
 void add_gradient(GradientProduct<float> const& product);

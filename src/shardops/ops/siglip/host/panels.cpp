@@ -13,6 +13,8 @@ class HostPanels final : public TileLoop<T> {
   using R = Real<T>;
 
  public:
+  /// A dot product is added up from parts of 128 terms, and more than as many parts would drift in float32.
+  static bool applies(Problem const& problem) { return std::is_same_v<T, double> || problem.features <= 128 * 128; }
   static bool pays(Problem const& problem) {
     return panel_columns<R>(greater(problem.features, most_terms)) >= tile_unit;
   }
@@ -87,10 +89,10 @@ class HostPanels final : public TileLoop<T> {
       for_pieces(other.columns, tiling_.gradient_width, [&](Range features) {
         for_pieces(other.rows, tiling_.gradient_depth, [&](Range terms) {
           Panels<R> const panels = pack_panels(other.block(terms, features), Factor::plain, views.panels.data());
-          simd::add_gradient(simd::GradientProduct<R>{
-              views.grad_logits.data() + terms.begin * term_stride, row_stride, term_stride, panels.data,
-              panel_width<R>, &gradient(0, features.begin), gradient.stride, gradient.rows, features.size(),
-              terms.size(), static_cast<R>(logits.gradient_factor)});
+          simd::add_gradient(simd::GradientProduct<R>{views.grad_logits.data() + terms.begin * term_stride, row_stride,
+                                                      term_stride, panels.data, panel_width<R>,
+                                                      &gradient(0, features.begin), gradient.stride, gradient.rows,
+                                                      features.size(), terms.size()});
         });
       });
     };

@@ -33,6 +33,14 @@ void TileLoop<T>::run(Space const& space, Pairs<T> const& pairs, Logits const& l
 
 template <class T>
 PairSums TileLoop<T>::sum_pairs(Pairs<T> const& pairs, Logits const& logits, Matrix<R> dots, Matrix<R> grad_logits) {
+  auto const apply_scales = [&](Matrix<R> const& values) {
+    R const* const text_scales = pairs.text_scales.data();
+    for (Index i = 0; pairs.has_scales() && i < dots.rows; ++i) {
+      R const image_scale = pairs.image_scales(i);
+      for (Index j = 0; j < dots.columns; ++j) values(i, j) *= image_scale * text_scales[j];
+    }
+  };
+  apply_scales(dots);
   auto const negatives = [&](Range rows, Range columns) {
     if (rows.empty() || columns.empty()) return PairSums{};
     R* const gradients = pairs.has_gradients() ? &grad_logits(rows.begin, columns.begin) : nullptr;
@@ -48,11 +56,12 @@ PairSums TileLoop<T>::sum_pairs(Pairs<T> const& pairs, Logits const& logits, Mat
     Index const j = i + pairs.diagonal;
     double const dot = std::exchange(dots(i, j), 0);
     PairTerm<double> const term = pair_term(logits.scale * dot + logits.bias, true);
-    if (pairs.has_gradients()) grad_logits(i, j) = static_cast<R>(term.grad_logit);
+    if (pairs.has_gradients()) grad_logits(i, j) = 0;
     sums += {term.loss, term.grad_logit, term.grad_logit * dot};
     sums += negatives({i, i + 1}, {0, j});
     sums += negatives({i, i + 1}, {j + 1, dots.columns});
   }
+  if (pairs.has_gradients()) apply_scales(grad_logits);
   return sums;
 }
 

@@ -61,7 +61,7 @@ class HostTiles final : public TileLoop<T> {
       for_pieces(other.columns, tiling_.gradient_width, [&](Range features) {
         host_gemm<R>({corner(views.grad_logits), grad_logits_are,
                       as_real(other.block({0, other.rows}, features), views.widened), Factor::plain,
-                      gradient.block({0, gradient.rows}, features), static_cast<R>(logits.gradient_factor), 1});
+                      gradient.block({0, gradient.rows}, features), 1, 1});
       });
     };
     add_gradient(Factor::plain, matrix_of(tile.text), matrix_of(tile.grad_image));

@@ -46,8 +46,23 @@ void require_representable(char const* key, double value, Element operand) {
 }
 
 RingSizes ring_sizes(Problem const& problem) {
-  Index const limit = greater<Index>(1, problem.ring_budget() / (2 * ring_bytes_per_value(problem)) / problem.features);
+  // Each chunk is one more addition to the images' gradient, so the smallest budget still leaves some rows to it.
+  Index const limit = greater(clamped<Index>((1 << 16) / problem.features, 1, 32),
+                              problem.ring_budget() / (2 * ring_bytes_per_value(problem)) / problem.features);
   return {limit, problem.ranks > 1 ? 2 * chunk_rows(problem.most_rows, limit) : 0};
+}
+
+Index partial_sum_rows(Problem const& problem, Index all_rows) {
+  bool const drifts = problem.options.gradients && problem.operand != Element::float64 && all_rows > 1 << 16;
+  return drifts ? lesser<Index>(problem.most_rows + 1, 1 << 14) : 0;
+}
+
+double range_factor(double largest_magnitude, Index all_rows, Element operand) {
+  if (largest_magnitude == 0) return 1;
+  int const top = operand == Element::float64 ? 1023 : 127;
+  int const exponent = std::ilogb(largest_magnitude);
+  int const most = top - 2 - std::ilogb(static_cast<double>(all_rows));
+  return std::ldexp(1.0, clamped(exponent, -top / 4, most) - exponent);
 }
 
 Cost cost_of(Problem problem, Index all_rows, int rank) {
@@ -59,7 +74,9 @@ Cost cost_of(Problem problem, Index all_rows, int rank) {
   Cost cost;
   cost.workspace_bytes = kernels().choose(problem).memory(problem).total() +
                          bytes(ring_sizes(problem).buffer_rows * problem.features, ring_bytes_per_value(problem));
-  if (problem.options.normalize) cost.workspace_bytes += 2 * bytes(problem.rows, row_bytes + Index{sizeof(double)});
+  if (problem.options.normalize) cost.workspace_bytes += 2 * bytes(problem.rows, row_bytes);
+  if (problem.has_scales()) cost.workspace_bytes += bytes(problem.rows + problem.most_rows + 1, real_bytes(problem));
+  cost.workspace_bytes += 2 * bytes(partial_sum_rows(problem, all_rows), problem.features * real_bytes(problem));
   RowsSent const sent = rows_sent(all_rows, problem.ranks, rank);
   cost.sent_bytes = bytes(sent.text, row_bytes);
   if (problem.options.gradients) cost.sent_bytes += bytes(sent.gradient, problem.features * real_bytes(problem));

@@ -21,6 +21,13 @@ struct RingSizes {
 };
 RingSizes ring_sizes(Problem const& problem);
 
+/// The side of with_partial_sums' blocks, or 0 where the sums are short or precise enough without.
+Index partial_sum_rows(Problem const& problem, Index all_rows);
+
+/// The power of two to multiply a tensor by, so that no sum of `all_rows` of its values overflows, and their products
+/// with small gradients do not vanish. It is 1 for all but absurd data.
+double range_factor(double largest_magnitude, Index all_rows, Element operand);
+
 /// For `all_rows` split evenly; the problem's own row counts are ignored.
 Cost cost_of(Problem problem, Index all_rows, int rank);
 
