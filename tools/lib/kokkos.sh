@@ -70,7 +70,8 @@ build_kokkos() {
   case $backend in
   host)
     core=(-DKokkos_ENABLE_OPENMP=ON)
-    kernels+=(-DKokkosKernels_ENABLE_TPL_BLAS=ON -DBLAS_LIBRARIES=openblas
+    # Told how the BLAS names its functions, it needs no Fortran compiler to find out.
+    kernels+=(-DKokkosKernels_ENABLE_TPL_BLAS=ON -DBLAS_LIBRARIES=openblas "-DF77_BLAS_MANGLE=(name,NAME) name ## _"
       "-DBLAS_LIBRARY_DIRS=/usr/lib/$(g++ -print-multiarch)/openblas-openmp")
     ;;
   cuda)
