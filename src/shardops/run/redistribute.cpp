@@ -11,12 +11,12 @@
 namespace shardops::run {
 
 template <class From, class To>
-void convert(Space const& space, From const* from, To* to, Index count) {
+void convert(Space const& space, In<From, 1> from, Out<To, 1> to) {
   for_each(
-      space, "shardops::run::convert", count, KOKKOS_LAMBDA(Index i) {
+      space, "shardops::run::convert", grid_of(to), KOKKOS_LAMBDA(Index i) {
         // Through a type that holds every From exactly, or as nearly as any real does.
         using Exact = std::conditional_t<sizeof(From) == 8, double, float>;
-        to[i] = static_cast<To>(static_cast<Exact>(from[i]));
+        to(i) = static_cast<To>(static_cast<Exact>(from(i)));
       });
 }
 
@@ -116,8 +116,10 @@ class Mover {
     if (own_.element != result_.element) {
       visit_element(own_.element, [&](auto from) {
         visit_real(result_.element, [&](auto to) {
-          convert(space_, reinterpret_cast<decltype(from) const*>(incoming_.data()),
-                  reinterpret_cast<decltype(to)*>(converted_.data()), in.size);
+          using From = decltype(from);
+          using To = decltype(to);
+          convert<From, To>(space_, view_of(reinterpret_cast<From const*>(incoming_.data()), in.size),
+                            view_of(reinterpret_cast<To*>(converted_.data()), in.size));
         });
       });
       data = converted_.data();
