@@ -1,6 +1,7 @@
 #include "conv3d/plain.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

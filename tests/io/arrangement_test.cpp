@@ -1,6 +1,6 @@
 // Joining, permute, flip and reshape, against index arithmetic on the whole tensor.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 // Types, conventions and layouts of real files, and the files that are refused.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <cmath>

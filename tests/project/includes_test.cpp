@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <map>
 #include <set>
 #include <string>
@@ -68,6 +69,25 @@ TEST(Includes, GoOneWay) {
     }
   }
   EXPECT_GT(checked, 100);
+}
+
+// Older versions of fmt, which the tests may be built with, forgive both.
+TEST(Includes, SuitFmt11AndLater) {
+  char const* const source = std::getenv("SHARDOPS_SOURCE");
+  ASSERT_NE(source, nullptr);
+  int joins = 0;
+  for (char const* const folder : {"apps", "src", "tests"}) {
+    for (auto const& entry : fs::recursive_directory_iterator(fs::path(source) / folder)) {
+      if (entry.path().extension() != ".cpp" && entry.path().extension() != ".hpp") continue;
+      std::ifstream file(entry.path());
+      std::string const text(std::istreambuf_iterator<char>(file), {});
+      auto const has = [&](char const* name) { return text.find(std::string("fmt") + name) != std::string::npos; };
+      EXPECT_FALSE(has("/core.h")) << entry.path();
+      EXPECT_TRUE(has("/ranges.h") || !has("::join")) << entry.path();
+      joins += has("::join") ? 1 : 0;
+    }
+  }
+  EXPECT_GT(joins, 0);
 }
 
 }  // namespace

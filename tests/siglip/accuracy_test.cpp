@@ -1,6 +1,6 @@
 // Data at the ends of a type's range, gradients that nearly cancel, and long sums.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "shardops/core/group.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

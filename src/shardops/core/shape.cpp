@@ -1,6 +1,7 @@
 #include "shardops/core/shape.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

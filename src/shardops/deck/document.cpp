@@ -1,6 +1,6 @@
 #include "shardops/deck/document.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>

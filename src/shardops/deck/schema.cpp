@@ -1,6 +1,7 @@
 #include "shardops/deck/schema.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "shardops/exec/buffer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 #include "shardops/exec/rows.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <cmath>

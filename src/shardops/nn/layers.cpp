@@ -1,6 +1,6 @@
 #include "shardops/nn/layers.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
 #include "shardops/nn/kernels.hpp"

@@ -1,6 +1,6 @@
 #include "shardops/nn/network.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "shardops/run/executor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 

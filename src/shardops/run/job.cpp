@@ -1,6 +1,7 @@
 #include "shardops/run/job.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "shardops/run/progress_meter.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

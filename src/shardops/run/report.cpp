@@ -1,6 +1,6 @@
 #include "shardops/run/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include "shardops/run/shard_io.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/io/pieces.hpp"

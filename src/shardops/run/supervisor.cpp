@@ -1,6 +1,6 @@
 #include "shardops/run/supervisor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>

@@ -1,6 +1,6 @@
 #include "shardops/run/units.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 // Convolutions past the sizes where 32-bit offsets fail, through the program from file to file.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cmath>

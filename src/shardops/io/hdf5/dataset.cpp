@@ -1,6 +1,6 @@
 #include "shardops/io/hdf5/dataset.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <algorithm>

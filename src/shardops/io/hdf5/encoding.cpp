@@ -1,6 +1,6 @@
 #include "shardops/io/hdf5/encoding.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
 

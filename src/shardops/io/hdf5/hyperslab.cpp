@@ -1,6 +1,6 @@
 #include "shardops/io/hdf5/hyperslab.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "shardops/io/hdf5/input_file.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "shardops/io/hdf5/mappings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "shardops/io/hdf5/packing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "shardops/io/read/file_stamps.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <algorithm>

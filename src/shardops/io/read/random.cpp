@@ -1,6 +1,6 @@
 // Random tensors. Each value is made from the seed and its index alone, so any rank can make any box.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

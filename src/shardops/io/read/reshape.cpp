@@ -1,6 +1,6 @@
 #include "shardops/io/read/reshape.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "shardops/io/read/source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Tensors in files: one dataset, or the same one of several part files, joined.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <glob.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "shardops/io/write/claim.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "shardops/io/write/output.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "shardops/io/write/output_format.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/io/hdf5/input_file.hpp"

@@ -1,6 +1,6 @@
 #include "shardops/io/write/step_values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

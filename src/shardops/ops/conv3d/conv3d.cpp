@@ -1,6 +1,6 @@
 #include "shardops/ops/conv3d/conv3d.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "shardops/ops/conv3d/local_conv3d.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/exec/require.hpp"
 #include "shardops/ops/conv3d/local_kernel.hpp"

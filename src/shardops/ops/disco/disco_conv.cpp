@@ -1,6 +1,6 @@
 #include "shardops/ops/disco/disco_conv.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "shardops/ops/siglip/siglip_loss.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

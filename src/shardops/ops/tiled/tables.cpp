@@ -1,6 +1,6 @@
 #include "shardops/ops/tiled/tables.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/exec/copy.hpp"
 

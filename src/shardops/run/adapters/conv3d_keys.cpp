@@ -1,6 +1,6 @@
 #include "shardops/run/adapters/conv3d_keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
 

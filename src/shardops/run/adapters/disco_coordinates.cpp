@@ -1,6 +1,7 @@
 #include "shardops/run/adapters/disco_coordinates.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

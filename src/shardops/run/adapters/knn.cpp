@@ -1,6 +1,6 @@
 #include "shardops/ops/knn/knn.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <memory>

@@ -1,6 +1,6 @@
 #include "shardops/ops/tiled/tiled_decode.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <memory>
 

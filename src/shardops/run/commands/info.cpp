@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "shardops/comm/comm.hpp"
 #include "shardops/core/version.hpp"

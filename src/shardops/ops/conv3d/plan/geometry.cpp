@@ -1,6 +1,6 @@
 #include "shardops/ops/conv3d/plan/geometry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

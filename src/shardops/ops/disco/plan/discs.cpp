@@ -1,6 +1,6 @@
 #include "shardops/ops/disco/plan/discs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "shardops/ops/disco/plan/geometry.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

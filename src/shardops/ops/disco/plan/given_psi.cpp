@@ -1,6 +1,6 @@
 #include "shardops/ops/disco/plan/given_psi.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "shardops/ops/knn/device/train_set.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include "shardops/ops/siglip/plan/sizing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

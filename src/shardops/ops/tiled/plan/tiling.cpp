@@ -1,6 +1,6 @@
 #include "shardops/ops/tiled/plan/tiling.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>
