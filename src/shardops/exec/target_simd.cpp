@@ -1,5 +1,7 @@
 #include "shardops/exec/target_simd.hpp"
 
+#include <cstdint>
+
 #include "shardops/core/error.hpp"
 
 #undef HWY_TARGET_INCLUDE
