@@ -73,7 +73,9 @@ void share_queries(Space const& space, Comm const& comm, QueryBatch const& batch
     for (Index client = step->clients.begin; client < step->clients.end; ++client) {
       sends.push_back(message<Send>(client, rows_of(rows, batch.places_of(step->own))));
     }
-    comm.exchange(space, sends, {message<Receive>(step->partner, rows_of(rows, batch.places_of(step->other)))});
+    std::vector<Receive> const receives(1,
+                                        message<Receive>(step->partner, rows_of(rows, batch.places_of(step->other))));
+    comm.exchange(space, sends, receives);
   }
 }
 
