@@ -42,7 +42,7 @@ void Halo<T>::travel(Space const& space, Comm const& comm, Round const& round, P
 
 template <class T>
 Planes<T> Halo<T>::exchange(Space const& space, Mesh const& mesh, In<T, 2> x) const {
-  Planes<T> const result{x, view_of(received_)};
+  Planes<T> result{x, view_of(received_)};
   travel(space, mesh.polar, polar_, result);
   travel(space, mesh.azimuth, azimuth_, result);
   return result;
