@@ -158,8 +158,18 @@ HWY_INLINE void transpose(R const* from, Index from_pitch, R* to, Index to_pitch
 }
 
 template <class R>
-void interleave(R const* planes, Index pitch, Index count, R* vectors) {
-  for (Index i = 0; i < count; i += lanes<R>) transpose(planes + i, pitch, vectors + i * lanes<R>, lanes<R>);
+void interleave(R const* planes, Index pitch, Index count, R* vectors, R const* gains, R* magnitudes) {
+  hn::ScalableTag<R> const d;
+  for (Index i = 0; i < count; i += lanes<R>) {
+    // These fill the gaps between the transposition's shuffles.
+    hn::Vec<decltype(d)> most[2] = {hn::Zero(d), hn::Zero(d)};
+    HWY_UNROLL(16)
+    for (Index c = 0; c < lanes<R>; ++c) {
+      most[c % 2] = hn::Max(most[c % 2], hn::Abs(hn::Mul(hn::Load(d, planes + c * pitch + i), hn::Set(d, gains[c]))));
+    }
+    hn::Store(hn::Max(most[0], most[1]), d, magnitudes + i);
+    transpose(planes + i, pitch, vectors + i * lanes<R>, lanes<R>);
+  }
 }
 
 template <class R>
@@ -167,20 +177,29 @@ void separate(R const* vectors, Index count, R* planes, Index pitch) {
   for (Index i = 0; i < count; i += lanes<R>) transpose(vectors + i * lanes<R>, lanes<R>, planes + i, pitch);
 }
 
-template <class R>
-void magnitudes(R const* planes, Index pitch, Index count, R const* gains, Index channels, R* largest) {
-  hn::ScalableTag<R> const d;
-  for (Index i = 0; i < count; i += lanes<R>) {
-    auto most = hn::Zero(d);
-    for (Index c = 0; c < channels; ++c) {
-      most = hn::Max(most, hn::Abs(hn::Mul(hn::Load(d, planes + c * pitch + i), hn::Set(d, gains[c]))));
-    }
-    hn::Store(most, d, largest + i);
+template <Index Lanes, class R>
+std::pair<R, R> extremes(R const* first, std::array<Index, 3> sides, Index frame_pitch, Index row_pitch) {
+  if constexpr (Lanes > 1) {
+    if (sides[2] < Lanes) return extremes<(Lanes > 4 ? Lanes / 2 : 1)>(first, sides, frame_pitch, row_pitch);
   }
+  hn::CappedTag<R, Lanes> const d;
+  auto least = hn::LoadU(d, first);
+  auto most = least;
+  for (Index t = 0; t < sides[0]; ++t) {
+    for (Index h = 0; h < sides[1]; ++h) {
+      for (Index w = 0; w < sides[2]; w += Lanes) {
+        auto const values = hn::LoadU(d, first + t * frame_pitch + h * row_pitch + lesser(w, sides[2] - Lanes));
+        least = hn::Min(least, values);
+        most = hn::Max(most, values);
+      }
+    }
+  }
+  return {hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
 }
 
 template <class T>
-constexpr CopyKernels<T> kernels{read<T>, write<Real<T>>, interleave<Real<T>>, separate<Real<T>>, magnitudes<Real<T>>};
+constexpr CopyKernels<T> kernels{read<T>, write<Real<T>>, interleave<Real<T>>, separate<Real<T>>,
+                                 extremes<lanes<Real<T>>, Real<T>>};
 
 }  // namespace
 

@@ -2,6 +2,9 @@
 
 // Moves a convolution's operands into cache-sized blocks, and its results out of them.
 
+#include <array>
+#include <utility>
+
 #include "shardops/core/element.hpp"
 
 namespace shardops::simd {
@@ -27,12 +30,12 @@ struct CopyKernels {
   /// Copies adjacent columns, adding each channel's bias. Returns whether all values were finite.
   bool (*write)(StridedCopy<R, R> const& copy, R const* bias);
   /// From a vector's worth of channels, `pitch` apart, to one vector for each of `count` positions; and back. `count`
-  /// is a whole number of vectors, and all is aligned.
-  void (*interleave)(R const* planes, Index pitch, Index count, R* vectors);
+  /// is a whole number of vectors, and all is aligned. On the way, `magnitudes` gets each position's largest
+  /// |value| * gain.
+  void (*interleave)(R const* planes, Index pitch, Index count, R* vectors, R const* gains, R* magnitudes);
   void (*separate)(R const* vectors, Index count, R* planes, Index pitch);
-  /// For each of `count` positions, the largest of |value| * gain over the channels. `count` and the alignment are as
-  /// above.
-  void (*magnitudes)(R const* planes, Index pitch, Index count, R const* gains, Index channels, R* largest);
+  /// The least and the largest value of a box of frames, rows and adjacent columns.
+  std::pair<R, R> (*extremes)(R const* first, std::array<Index, 3> sides, Index frame_pitch, Index row_pitch);
 };
 
 template <class T>

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <limits>
+#include <optional>
 
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"
@@ -50,10 +50,11 @@ struct Stages {
     Range const present = channels(operands.geometry.inputs, vector);
     read_samples(operands, operands.patch.batch.begin, present,
                  {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)}, {planes, layout.plane, 0, columns});
-    copy.magnitudes(planes, layout.plane, round_up(rows * columns, lanes), gains + present.begin, present.size(),
-                    magnitudes + (vector * layout.input_frames() + frame) * layout.plane);
     std::fill(planes + present.size() * layout.plane, planes + lanes * layout.plane, R{0});
-    copy.interleave(planes, layout.plane, round_up(rows * columns, lanes), samples);
+    std::array<R, 16> present_gains{};
+    std::copy_n(gains + present.begin, present.size(), present_gains.begin());
+    copy.interleave(planes, layout.plane, round_up(rows * columns, lanes), samples, present_gains.data(),
+                    magnitudes + (vector * layout.input_frames() + frame) * layout.plane);
 
     Index const row = columns * lanes;
     R* const to = inputs + (vector * layout.input_frames() + frame) * layout.frame;
@@ -127,48 +128,47 @@ struct Stages {
 
   /// Calls `redo` with each run of tiles that have a drowned output, in a row of tiles along W.
   void for_each_drowned_run(Index row, FunctionRef<void(Patch const&)> redo) const {
-    Extent const tile{1, layout.tile_frames, tile_side, tile_side};
-    Tiling const tiles(operands.patch, tile);
-    Patch run = tiles[row * layout.width];
-    Index const columns = layout.width * tile_side + 2;
-    R const* const first = magnitudes + row / layout.height * layout.tile_frames * layout.plane +
-                           row % layout.height * tile_side * columns;
-    Range const all = operands.patch.sides[2];
+    Patch run = Tiling(operands.patch, {1, layout.tile_frames, tile_side, operands.patch.sides[2].size()})[row];
+    Range const all = run.sides[2];
+    if (!drowning_level(run)) return;
     run.sides[2].end = all.begin;
-    for (Index left = 0; left < all.size(); left += tile_side) {
-      Index const width = lesser(tile_side, all.size() - left);
-      if (has_drowned(first + left, columns, run.sides[0].size(), run.sides[1].size(), width)) {
-        run.sides[2].end += width;
+    for (Patch tile = run; tile.sides[2].end < all.end;) {
+      tile.sides[2] = {tile.sides[2].end, lesser(tile.sides[2].end + tile_side, all.end)};
+      if (has_drowned(tile)) {
+        run.sides[2].end = tile.sides[2].end;
         continue;
       }
       if (!run.sides[2].empty()) redo(run);
-      run.sides[2].begin = run.sides[2].end = all.begin + left + width;
+      run.sides[2].begin = run.sides[2].end = tile.sides[2].end;
     }
     if (!run.sides[2].empty()) redo(run);
   }
 
-  /// For the tile whose magnitudes begin at `corner`, and which has these many outputs along T, H and W.
-  bool has_drowned(R const* corner, Index pitch, Index frames, Index rows, Index columns) const {
-    auto const at = [&](Index t, Index h, Index w) { return corner[t * layout.plane + h * pitch + w]; };
-    // A tile's six columns are taken as two overlapping fours, which compilers turn into vectors.
-    R most[tile_side] = {};
-    R least[tile_side];
-    std::fill_n(least, tile_side, std::numeric_limits<R>::max());
-    for (Index t = 0; t < frames + 2; ++t) {
-      for (Index h = 0; h < rows + 2; ++h) {
-        for (Index w = 0; w < tile_side; ++w) most[w] = greater(most[w], greater(at(t, h, w), at(t, h, w + 2)));
-      }
-    }
-    R const largest = *std::max_element(most, most + tile_side);
-    for (Index t = 0; t < frames; ++t) {
-      for (Index h = 0; h < rows; ++h) {
-        for (Index w = 0; w < tile_side; ++w) least[w] = lesser(least[w], at(t + 1, h + 1, w + 1));
-      }
-    }
-    if (*std::min_element(least, least + columns) >= largest / most_dynamic_range) return false;
-    for (Index i = 0; i < frames * rows * columns; ++i) {
-      R const* const stencil = corner + i / columns / rows * layout.plane + i / columns % rows * pitch + i % columns;
-      if (is_drowned(largest, [&](int t, int h, int w) { return stencil[t * layout.plane + h * pitch + w]; }))
+  Index row_pitch() const { return layout.width * tile_side + 2; }
+
+  /// Of the first sample that the output at `p` reads.
+  R const* magnitude_at(Position const& p) const {
+    Position const first = position_in(operands.patch);
+    return magnitudes + (p.t - first.t) * layout.plane + (p.h - first.h) * row_pitch() + (p.w - first.w);
+  }
+
+  /// The largest magnitude that some outputs read, unless the middles of their stencils already show that it drowns
+  /// none.
+  std::optional<R> drowning_level(Patch const& part) const {
+    auto const [batch, frames, rows, columns] = part.extent();
+    R const* const first = magnitude_at(position_in(part));
+    R const largest = copy.extremes(first, {frames + 2, rows + 2, columns + 2}, layout.plane, row_pitch()).second;
+    R const least =
+        copy.extremes(first + layout.plane + row_pitch() + 1, {frames, rows, columns}, layout.plane, row_pitch()).first;
+    return least >= largest / most_dynamic_range ? std::nullopt : std::optional(largest);
+  }
+
+  bool has_drowned(Patch const& tile) const {
+    std::optional<R> const largest = drowning_level(tile);
+    Tiling const each(tile, {1, 1, 1, 1});
+    for (Index i = 0; largest && i < each.count(); ++i) {
+      R const* const first = magnitude_at(position_in(each[i]));
+      if (is_drowned(*largest, [&](int t, int h, int w) { return first[t * layout.plane + h * row_pitch() + w]; }))
         return true;
     }
     return false;
