@@ -41,7 +41,7 @@ Layer random_layer(Random& random, disco::Geometry const& geometry);
 /// The geometry's K is replaced by the filter's.
 Layer random_layer(Random& random, disco::Geometry geometry, DiscoFilter const& filter);
 /// Scattered entries with repeats, or patches that the filters share, even, odd or neither.
-std::vector<PsiEntry> random_psi(Random& random, disco::Geometry const& geometry);
+std::vector<PsiEntry> random_psi(Random& random, disco::Geometry const& p);
 
 std::vector<double> plain_result(Layer const& layer);
 

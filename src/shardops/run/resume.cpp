@@ -79,7 +79,11 @@ std::vector<std::string> hash_steps(Job const& job, FunctionRef<Description(JobS
     for (std::size_t i = 0; i < step.feeds.size(); ++i) {
       Feed const& feed = step.feeds[i];
       std::string& text = description[step.blueprint.inputs[i].name];
-      text = feed.source ? text + feed.source->fingerprint() : result[feed.step] + "/" + job.port_of(feed).name;
+      if (feed.source) {
+        text += feed.source->fingerprint();
+      } else {
+        text = fmt::format("{}/{}", result[feed.step], job.port_of(feed).name);
+      }
     }
     std::string text;
     for (auto const& [key, value] : description) text.append(key).append("=").append(value).append("\n");

@@ -15,7 +15,7 @@ void with_partial_sums(Space const& space, Pairs<T> const& pairs, Out<Real<T>, 3
   using R = Real<T>;
   if (partial.size() == 0) return work(pairs);
   auto const zeros = [&](int which, Index rows) {
-    Out<R, 2> const sums = Kokkos::subview(partial, which, span({0, rows}), Kokkos::ALL());
+    Out<R, 2> sums = Kokkos::subview(partial, which, span({0, rows}), Kokkos::ALL());
     zero_bytes(space, sums.data(), static_cast<Index>(sums.size() * sizeof(R)));
     return sums;
   };
