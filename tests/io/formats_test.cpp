@@ -133,12 +133,14 @@ TEST_F(Formats, EnumerationsAndBitfieldsAreTheirIntegers) {
   Handle const four_bits(H5Tcopy(H5T_STD_B8LE));
   H5Tset_precision(four_bits, 4);
   H5Tset_offset(four_bits, 1);
-  for (auto const& [type, values] : std::vector<std::pair<hid_t, Values>>{{kinds, {1, 2, 1}},
-                                                                          {H5T_STD_B8LE, {0, 1, 0}},
-                                                                          {H5T_STD_B16BE, {1, 2, 1}},
-                                                                          {H5T_STD_B16LE, {256, 512, 256}},
-                                                                          {H5T_STD_B32BE, {65538, 65792}},
-                                                                          {four_bits, {0, 0, 0, 1}}}) {
+  std::vector<std::pair<hid_t, Values>> cases;
+  cases.emplace_back(kinds, Values{1, 2, 1});
+  cases.emplace_back(H5T_STD_B8LE, Values{0, 1, 0});
+  cases.emplace_back(H5T_STD_B16BE, Values{1, 2, 1});
+  cases.emplace_back(H5T_STD_B16LE, Values{256, 512, 256});
+  cases.emplace_back(H5T_STD_B32BE, Values{65538, 65792});
+  cases.emplace_back(four_bits, Values{0, 0, 0, 1});
+  for (auto const& [type, values] : cases) {
     std::filesystem::remove(file);
     auto const count = static_cast<Index>(values.size());
     {
@@ -161,7 +163,8 @@ TEST_F(Formats, ArrayElementsAddTrailingAxes) {
   save(file, "plain", {5, 2, 3, 4}, values);
   Handle const in_chunks = chunked({2});
   int number = 0;
-  for (hid_t const type : {H5T_NATIVE_UINT8, H5T_IEEE_F32BE, H5T_NATIVE_DOUBLE, H5T_NATIVE_LDOUBLE}) {
+  std::vector<hid_t> const types{H5T_NATIVE_UINT8, H5T_IEEE_F32BE, H5T_NATIVE_DOUBLE, H5T_NATIVE_LDOUBLE};
+  for (hid_t const type : types) {
     for (hid_t const creation : {hid_t{H5P_DEFAULT}, hid_t{in_chunks}}) {
       std::string const name = std::to_string(number++);
       io::write_box(save(file, name, {5}, {}, array_of(array_of(type, {4}), {2, 3}), creation), {{0, 5}},

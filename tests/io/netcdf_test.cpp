@@ -59,17 +59,20 @@ class Netcdf : public testing::Test {
 };
 
 TEST_F(Netcdf, TheDefaultFillIsMissingButInBytesAndUnpackedIntegers) {
-  for (hid_t const type : {H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE}) {
+  std::vector<hid_t> const reals{H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE};
+  for (hid_t const type : reals) {
     EXPECT_THAT(read(type, {real_fill, 1}, {}), ElementsAre(IsNan(), 1));
     EXPECT_THAT(read_whole(stored(file), Element::float32), ElementsAre(IsNan(), 1));
     EXPECT_THAT(read(type, {real_fill, 1}, {{"_FillValue", {NAN}, type}}), ElementsAre(real_fill, 1));
     EXPECT_THAT(read(type, {real_fill, 1}, {{"missing_value", {1}, type}}), ElementsAre(IsNan(), IsNan()));
   }
   Attribute const packed{"scale_factor", {2}, H5T_NATIVE_DOUBLE};
-  for (auto const& [type, fill] : {std::pair{H5T_STD_I16BE, -32767.0},
-                                   {H5T_STD_U16LE, 65535},
-                                   {H5T_STD_I32LE, -2147483647},
-                                   {H5T_STD_U32BE, 4294967295}}) {
+  std::vector<std::pair<hid_t, double>> integers;
+  integers.emplace_back(H5T_STD_I16BE, -32767);
+  integers.emplace_back(H5T_STD_U16LE, 65535);
+  integers.emplace_back(H5T_STD_I32LE, -2147483647);
+  integers.emplace_back(H5T_STD_U32BE, 4294967295);
+  for (auto const& [type, fill] : integers) {
     EXPECT_THAT(read(type, {fill, fill - 1}, {packed}), ElementsAre(IsNan(), 2 * (fill - 1)));
     EXPECT_THAT(read(type, {fill}, {}), ElementsAre(fill));
   }
