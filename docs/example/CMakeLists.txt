@@ -2,13 +2,13 @@
 cmake_minimum_required(VERSION 3.21)
 project(example CXX)
 
-find_package(Kokkos REQUIRED)
 if(SHARDOPS_GIT)
+  find_package(Kokkos REQUIRED)
   include(FetchContent)
   FetchContent_Declare(shardops GIT_REPOSITORY ${SHARDOPS_GIT} GIT_TAG main)
   FetchContent_MakeAvailable(shardops)
 else()
-  find_package(shardops REQUIRED)
+  find_package(shardops REQUIRED) # which finds the Kokkos that it was built with
 endif()
 
 add_executable(example example.cpp)
