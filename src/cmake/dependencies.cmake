@@ -28,6 +28,14 @@ shardops_need(hwy_FOUND "Highway 1.0 or later (github.com/google/highway)" "apt-
 if(SHARDOPS_PROGRAM)
   set(HDF5_PREFER_PARALLEL ON)
   find_package(HDF5 1.10 QUIET COMPONENTS C)
+  if(HDF5_FOUND AND NOT HDF5_IS_PARALLEL) # FindHDF5 misreads what HDF5 2's wrapper says of itself
+    include(CheckSymbolExists)
+    set(CMAKE_REQUIRED_INCLUDES ${HDF5_INCLUDE_DIRS})
+    unset(SHARDOPS_HDF5_HAS_MPI CACHE)
+    check_symbol_exists(H5_HAVE_PARALLEL H5pubconf.h SHARDOPS_HDF5_HAS_MPI)
+    unset(CMAKE_REQUIRED_INCLUDES)
+    set(HDF5_IS_PARALLEL ${SHARDOPS_HDF5_HAS_MPI})
+  endif()
   shardops_need(HDF5_IS_PARALLEL "parallel HDF5 1.10 or later" "apt-get install libhdf5-openmpi-dev, or set HDF5_ROOT")
   find_package(tomlplusplus 3 QUIET)
   shardops_need(tomlplusplus_FOUND "toml++ 3 (github.com/marzer/tomlplusplus)"
