@@ -62,6 +62,9 @@ function(shardops_add_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 300)
   endif()
+  if(SHARDOPS_SANITIZE) # which is several times slower
+    math(EXPR arg_TIMEOUT "4 * ${arg_TIMEOUT}")
+  endif()
   # Open MPI's jobs trip over each other's session folders when they start together.
   set(session ${PROJECT_BINARY_DIR}/Testing/mpi/${name})
   file(MAKE_DIRECTORY ${session})
