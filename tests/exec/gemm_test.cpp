@@ -78,7 +78,7 @@ TYPED_TEST(Gemm, EqualsAPlainLoopOnBlocksOfWiderMatrices) {
     Index const n = side();
     Index const k = side();
     check_product<TypeParam>(random, m, n, k, gemm<TypeParam>);
-    check_product<TypeParam>(random, m, n, k, team_gemm<TypeParam>);
+    check_product<TypeParam>(random, m, n, k, team_gemm<TypeParam, Real<TypeParam>>);
   }
 }
 
@@ -89,8 +89,8 @@ TYPED_TEST(Gemm, LongSumsOfEqualTermsKeepTheTolerance) {
     std::vector<double> const factors = rounded_to<T>({0.7, 1.1 / static_cast<double>(depth)});
     Tensor<T, 2> const a({2, depth}, std::vector<double>(2 * depth, factors[0]));
     Tensor<T, 2> const b({depth, 3}, std::vector<double>(3 * depth, factors[1]));
-    for (auto const multiply : {gemm<T>, team_gemm<T>}) {
-      if (multiply == team_gemm<T> && depth > 1500) continue;  // slow on a host
+    for (auto const multiply : {gemm<T>, team_gemm<T, Real<T>>}) {
+      if (multiply == team_gemm<T, Real<T>> && depth > 1500) continue;  // slow on a host
       Tensor<Real<T>, 2> const c({2, 3}, std::vector<double>(6, 1));
       multiply(Space(),
                {matrix_of(a.view()), Factor::plain, matrix_of(b.view()), Factor::plain, matrix_of(c.view()), 2, 0.5},

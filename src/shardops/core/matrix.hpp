@@ -44,8 +44,8 @@ struct Product {
   Matrix<T const> b;
   Factor b_is = Factor::plain;
   Matrix<Sum> c;
-  Sum alpha = 1;
-  Sum beta = 0;
+  Sum alpha = Sum(1.0F);
+  Sum beta = Sum(0.0F);
 
   Index depth() const { return a_is == Factor::plain ? a.columns : a.rows; }
 };

@@ -28,10 +28,15 @@ Schema const& run_schema() {
        Key("memory_limit", Type::size, "refuse a job in which a rank would need more")
            .above(0)
            .optional("the rank's share of its node, cgroup or GPU"),
+       Key("workspace", Type::size, "what a rank may spend on a step's temporaries")
+           .at_least(1)
+           .optional("160 to 512 MB on a host, by operator; on a GPU, 4 GiB"),
        Key("time_limit", Type::duration, "stop with exit 75 after this long, keeping the finished steps")
            .above(0)
            .optional(),
        Key("resume", Type::flag, "skip the steps that the output holds, if their keys and inputs are unchanged")
+           .defaults_to("false"),
+       Key("tf32", Type::flag, "let GPUs round float32 operands to TF32 in conv3d, disco_conv and decoders")
            .defaults_to("false")}};
   return schema;
 }

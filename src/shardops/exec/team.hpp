@@ -2,6 +2,8 @@
 
 // Launches the `team` kernels, on a GPU or on the host.
 
+#include <cstdint>
+
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/device.hpp"
 #include "shardops/exec/views.hpp"
@@ -63,9 +65,43 @@ namespace detail {
 constexpr Index items_per_launch = Index{1} << (memory_is_host ? 24 : 30);
 constexpr Index teams_per_launch = memory_is_host ? 4096 : Index{1} << 22;
 
+KOKKOS_FORCEINLINE_FUNCTION std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return static_cast<std::uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
+#endif
+}
+
+/// A grid that multiplies by reciprocals, as a GPU has no instruction to divide integers.
+template <int Rank>
+struct LaunchGrid {
+  Index sides[Rank];
+  std::uint64_t reciprocals[Rank];
+
+  explicit LaunchGrid(Grid<Rank> const& items) {
+    for (int axis = 0; axis < Rank; ++axis) {
+      sides[axis] = items.sides[axis];
+      reciprocals[axis] = ~std::uint64_t{0} / static_cast<std::uint64_t>(sides[axis]);
+    }
+  }
+
+  template <int Axis = Rank - 1, class Body, class... Inner>
+  KOKKOS_FORCEINLINE_FUNCTION void visit(Index item, Body const& body, Inner... inner) const {
+    if constexpr (Axis == 0) {
+      body(item, inner...);
+    } else {
+      auto const outer = static_cast<Index>(high_product(item, reciprocals[Axis]));
+      Index const rest = item - outer * sides[Axis];
+      bool const is_short = rest >= sides[Axis];
+      visit<Axis - 1>(outer + (is_short ? 1 : 0), body, is_short ? rest - sides[Axis] : rest, inner...);
+    }
+  }
+};
+
 template <int Rank, class Body>
 struct GridItems {
-  Grid<Rank> grid;
+  LaunchGrid<Rank> grid;
   Body body;
   Index first;
   KOKKOS_FUNCTION void operator()(Index i) const { grid.visit(first + i, body); }
@@ -82,7 +118,7 @@ struct GridTeams {
     }
   };
 
-  Grid<Rank> grid;
+  LaunchGrid<Rank> grid;
   Body body;
   Index first;
   KOKKOS_FUNCTION void operator()(Team const& team) const {
@@ -113,7 +149,7 @@ void for_each(Space const& space, char const* label, Grid<Rank> const& items, Bo
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
   for (Index first = 0, count = items.size(); first < count; first += detail::items_per_launch) {
     detail::launch(label, detail::by_argument(Policy(space, 0, lesser(detail::items_per_launch, count - first))),
-                   detail::GridItems<Rank, Body>{items, body, first});
+                   detail::GridItems<Rank, Body>{detail::LaunchGrid<Rank>(items), body, first});
   }
 }
 
@@ -132,7 +168,7 @@ void for_each_team(Space const& space, char const* label, Grid<Rank> const& item
                                    .set_scratch_size(0, Kokkos::PerTeam(static_cast<int>(scratch))));
   };
   for (Index first = 0, count = items.size(); first < count; first += detail::teams_per_launch) {
-    detail::GridTeams<Rank, Body> const teams{items, body, first};
+    detail::GridTeams<Rank, Body> const teams{detail::LaunchGrid<Rank>(items), body, first};
     int const most = policy(1, 1).team_size_max(teams, Kokkos::ParallelForTag());
     int const size = lesser(most, memory_is_host ? lesser(threads, 2) : threads);
     detail::launch(label, policy(lesser(detail::teams_per_launch, count - first), size), teams);

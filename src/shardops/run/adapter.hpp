@@ -64,6 +64,9 @@ class StepContext {
   virtual Element precision() const = 0;
   /// Never `automatic`.
   virtual Kernel kernel() const = 0;
+  virtual bool tf32() const = 0;
+  /// What a step may spend on temporaries. `usual` is its operator's own default.
+  virtual Index workspace_bytes(Index usual) const = 0;
 
   /// The shape of the tensor at `key`, with one axis for each of `axes`, which name them in messages. With
   /// `leading_ones`, leading axes of size 1 are added or dropped to fit. Throws InputError.

@@ -43,6 +43,8 @@ class Context : public StepContext {
   int ranks() const override { return job_.ranks; }
   Element precision() const override { return job_.precision; }
   Kernel kernel() const override { return kernel_; }
+  bool tf32() const override { return job_.deck.run.flag("tf32"); }
+  Index workspace_bytes(Index usual) const override { return job_.workspace_bytes > 0 ? job_.workspace_bytes : usual; }
 
   Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
               bool leading_ones) override {
@@ -164,6 +166,10 @@ Job draft_job(std::string const& deck_text, std::string const& deck_path, std::v
   job.ranks = ranks;
   job.precision = job.deck.run.choice<Element>("precision");
   job.transport = job.deck.run.choice<Transport>("transport");
+  job.workspace_bytes = job.deck.run.has("workspace")
+                            ? static_cast<Index>(lesser(job.deck.run.real("workspace"), 0x1p60))
+                        : memory_is_host ? 0
+                                         : Index{4} << 30;
   auto kernel = job.deck.run.choice<Kernel>("kernel");
   try {
     require_available(job.transport);

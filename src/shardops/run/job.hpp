@@ -41,6 +41,8 @@ struct Job {
   int ranks = 1;
   Element precision = Element::float32;
   Transport transport = Transport::automatic;
+  /// For each step; 0 leaves it to the operators.
+  Index workspace_bytes = 0;
   std::vector<JobStep> steps;
 
   std::string const& output() const { return deck.run.text("output"); }

@@ -9,6 +9,8 @@
 
 #if defined(KOKKOS_ENABLE_CUDA) && defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS)
 #include <cublas_v2.h>
+
+#include <cstdlib>
 #define SHARDOPS_VENDOR_GEMM
 
 namespace shardops::detail {
@@ -28,21 +30,39 @@ inline cublasHandle_t vendor_handle() {
   return handle;
 }
 
+/// This variable makes cuBLAS round float32 factors unasked, which would void every error bound.
+inline bool tf32_is_forced() {
+  static bool const forced = [] {
+    char const* const value = std::getenv("NVIDIA_TF32_OVERRIDE");
+    return value != nullptr && std::string(value) != "0";
+  }();
+  return forced;
+}
+
+/// Before version 4, Kokkos Kernels drops cuBLAS's errors and knows only the default stream.
+inline bool kernels_gemm_is_sound() { return kokkos_version >= 40000 && !tf32_is_forced(); }
+
 template <class T>
-constexpr cudaDataType_t vendor_type = sizeof(T) == 8   ? CUDA_R_64F
-                                       : sizeof(T) == 4 ? CUDA_R_32F
-                                                        : CUDA_R_16BF;
+constexpr cudaDataType_t vendor_type = sizeof(T) == 8               ? CUDA_R_64F
+                                       : sizeof(T) == 4             ? CUDA_R_32F
+                                       : std::is_same_v<T, float16> ? CUDA_R_16F
+                                                                    : CUDA_R_16BF;
 
 /// The library is column-major, so it is asked for the transpose: b times a.
-template <class T>
-void vendor_gemm(Space const& space, Product<T, Real<T>> const& p, Batch const& batch) {
+template <class T, class Sum>
+void vendor_gemm(Space const& space, Product<T, Sum> const& p, Batch const& batch, bool tf32) {
   auto const mode = [](Factor factor) { return factor == Factor::plain ? CUBLAS_OP_N : CUBLAS_OP_T; };
+  cublasComputeType_t const arithmetic = sizeof(T) == 8                       ? CUBLAS_COMPUTE_64F
+                                         : tf32                               ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                         : sizeof(T) == 4 && tf32_is_forced() ? CUBLAS_COMPUTE_32F_PEDANTIC
+                                                                              : CUBLAS_COMPUTE_32F;
+  Real<T> const alpha = p.alpha;
+  Real<T> const beta = p.beta;
   check_vendor(cublasSetStream(vendor_handle(), stream_of(space)));
   check_vendor(cublasGemmStridedBatchedEx(
-      vendor_handle(), mode(p.b_is), mode(p.a_is), p.c.columns, p.c.rows, p.depth(), &p.alpha, p.b.data, vendor_type<T>,
-      p.b.pitch(), batch.b_stride, p.a.data, vendor_type<T>, p.a.pitch(), batch.a_stride, &p.beta, p.c.data,
-      vendor_type<Real<T>>, p.c.pitch(), batch.c_stride, batch.count,
-      sizeof(T) == 8 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+      vendor_handle(), mode(p.b_is), mode(p.a_is), p.c.columns, p.c.rows, p.depth(), &alpha, p.b.data, vendor_type<T>,
+      p.b.pitch(), batch.b_stride, p.a.data, vendor_type<T>, p.a.pitch(), batch.a_stride, &beta, p.c.data,
+      vendor_type<Sum>, p.c.pitch(), batch.c_stride, batch.count, arithmetic, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace shardops::detail

@@ -10,50 +10,85 @@
 namespace shardops {
 namespace {
 
-template <class T>
-void gemm_on_host(Product<T, Real<T>> const& product, Batch const& batch) {
+template <class T, class Sum>
+void gemm_on_host(Product<T, Sum> const& product, Batch const& batch) {
   host_for("shardops::gemm", batch.count, [&](Index item, int /*worker*/) {
     auto one = product;
     one.a.data += item * batch.a_stride;
     one.b.data += item * batch.b_stride;
     one.c.data += item * batch.c_stride;
-    host_gemm<T>(one);
+    if constexpr (sizeof(Sum) == 2) {
+      host_gemm_rounded<T>(one);
+    } else {
+      host_gemm<T>(one);
+    }
   });
 }
 
-template <class T>
-void gemm_on_device(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
+template <class T, class Sum>
+void gemm_on_device(Space const& space, Product<T, Sum> const& product, Batch const& batch, bool tf32) {
   if (product.c.rows == 0 || product.c.columns == 0 || batch.count == 0) return;
   // Tensor cores add many exact products at once, but cut off what they add.
-  Index const calls =
-      std::is_same_v<T, bfloat16> ? ceil_div(product.depth(), 4096) : detail::calls_for<Real<T>>(product.depth());
-  if (product.depth() == 0 || calls > detail::most_calls) return team_gemm<T>(space, product, batch);
-  if constexpr (std::is_same_v<T, Real<T>>) {
-    if (batch.count == 1)
-      return detail::in_calls(product, calls, [&](auto const& part) { detail::kernels_gemm(space, part); });
+  Index const calls = sizeof(Sum) == 2 || tf32 ? ceil_div(product.depth(), 65536)
+                      : sizeof(T) == 2         ? ceil_div(product.depth(), 4096)
+                                               : detail::calls_for<Sum>(product.depth());
+  if (product.depth() == 0 || calls > (sizeof(Sum) == 2 ? 1 : detail::most_calls)) {
+    return team_gemm<T, Sum>(space, product, batch);
   }
 #ifdef SHARDOPS_VENDOR_GEMM
   bool const fits = detail::fits_blas(product.a) && detail::fits_blas(product.b) && detail::fits_blas(product.c);
-  if (fits && batch.count <= detail::blas_limit) {
-    return detail::in_calls(product, calls, [&](auto const& part) { detail::vendor_gemm<T>(space, part, batch); });
+  bool const needs_vendor = sizeof(T) == 2 || batch.count > 1 || tf32 || !detail::kernels_gemm_is_sound();
+  if (needs_vendor && fits && batch.count <= detail::blas_limit) {
+    return detail::in_calls(product, calls, [&](auto const& part) { detail::vendor_gemm(space, part, batch, tf32); });
   }
 #endif
-  team_gemm<T>(space, product, batch);
+  if constexpr (sizeof(T) > 2) {
+    if (batch.count == 1) {
+      return detail::in_calls(product, calls, [&](auto const& part) { detail::kernels_gemm(space, part); });
+    }
+  }
+  team_gemm<T, Sum>(space, product, batch);
+}
+
+template <class T, class Sum>
+void gemm_anywhere([[maybe_unused]] Space const& space, Product<T, Sum> const& product, Batch const& batch,
+                   [[maybe_unused]] bool tf32) {
+  if constexpr (memory_is_host) {
+    gemm_on_host(product, batch);
+  } else {
+    gemm_on_device(space, product, batch, tf32);
+  }
 }
 
 }  // namespace
 
+bool has_tensor_cores() {
+#ifdef SHARDOPS_VENDOR_GEMM
+  return true;
+#else
+  return false;
+#endif
+}
+
 template <class T>
-void gemm([[maybe_unused]] Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
-  if constexpr (memory_is_host) {
-    gemm_on_host<T>(product, batch);
-  } else {
-    gemm_on_device<T>(space, product, batch);
-  }
+void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
+  gemm_anywhere(space, product, batch, false);
+}
+
+void gemm_tf32(Space const& space, Product<float, float> const& product, Batch const& batch) {
+  gemm_anywhere(space, product, batch, has_tensor_cores());
+}
+
+template <class T>
+void gemm_rounded(Space const& space, Product<T, T> const& product, Batch const& batch) {
+  gemm_anywhere(space, product, batch, false);
 }
 
 template void gemm<float>(Space const&, Product<float, float> const&, Batch const&);
 template void gemm<double>(Space const&, Product<double, double> const&, Batch const&);
 template void gemm<bfloat16>(Space const&, Product<bfloat16, float> const&, Batch const&);
+template void gemm<float16>(Space const&, Product<float16, float> const&, Batch const&);
+template void gemm_rounded<bfloat16>(Space const&, Product<bfloat16, bfloat16> const&, Batch const&);
+template void gemm_rounded<float16>(Space const&, Product<float16, float16> const&, Batch const&);
 
 }  // namespace shardops

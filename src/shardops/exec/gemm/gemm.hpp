@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardops/core/float16.hpp"
 #include "shardops/core/matrix.hpp"
 #include "shardops/exec/space.hpp"
 
@@ -13,10 +14,20 @@ struct Batch {
   Index c_stride = 0;
 };
 
-/// The product in device memory, in the order of `space`: by Kokkos Kernels, or by the vendor's library for the
-/// bfloat16 factors and batches that Kokkos Kernels cannot pass on. float32 is never lowered to TF32, and a sum
-/// of any length keeps the operators' tolerance.
+/// Whether the 16-bit factors of a product go to a GPU's tensor cores in this build.
+bool has_tensor_cores();
+
+/// The product in device memory, in the order of `space`: by Kokkos Kernels, or by the vendor's library for what that
+/// cannot pass on. `T` is float, double, bfloat16 or float16. float32 is never lowered to TF32, and a sum of any length
+/// keeps the operators' tolerance. Tensor cores reach their speed only if every row begins at a multiple of 16 bytes.
 template <class T>
 void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch = {});
+
+/// As gemm, but a GPU may round the factors to 11 bits.
+void gemm_tf32(Space const& space, Product<float, float> const& product, Batch const& batch = {});
+
+/// For bfloat16 or float16: sums in float32, and rounds each value of c once. It has half the bytes to write.
+template <class T>
+void gemm_rounded(Space const& space, Product<T, T> const& product, Batch const& batch = {});
 
 }  // namespace shardops

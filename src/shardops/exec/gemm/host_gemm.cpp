@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "shardops/core/float16.hpp"
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/gemm/blas.hpp"
 #include "shardops/exec/gemm/kokkos_kernels.hpp"
@@ -19,7 +20,8 @@ void scale(Matrix<T> const& c, T beta) {
   }
 }
 
-Matrix<float const> widen(Matrix<bfloat16 const> const& narrow, float* to) {
+template <class T>
+Matrix<float const> widen(Matrix<T const> const& narrow, float* to) {
   for (Index i = 0; i < narrow.rows; ++i) std::copy_n(narrow.row(i), narrow.columns, to + i * narrow.columns);
   return {to, narrow.rows, narrow.columns};
 }
@@ -43,7 +45,8 @@ void multiply(Product<T, T> const& product) {
 #endif
 }
 
-void multiply(Product<bfloat16, float> const& product) {
+template <class T, class = std::enable_if_t<sizeof(T) == 2>>
+void multiply(Product<T, float> const& product) {
   constexpr Index side = 512;
   constexpr Index terms = 256;
   thread_local std::vector<float> scratch(2 * side * terms);
@@ -100,8 +103,29 @@ void host_gemm(Product<T, Real<T>> const& product) {
   heartbeat();
 }
 
+template <class T>
+void host_gemm_rounded(Product<T, T> const& product) {
+  constexpr Index side = 512;
+  std::vector<float> sums(lesser(side, product.c.rows) * lesser(side, product.c.columns));
+  for (Index i = 0; i < product.c.rows; i += side) {
+    for (Index j = 0; j < product.c.columns; j += side) {
+      auto const block = detail::part_of(product, {i, std::min(i + side, product.c.rows)},
+                                         {j, std::min(j + side, product.c.columns)}, {0, product.depth()});
+      Matrix<float> const wide(sums.data(), block.c.rows, block.c.columns);
+      if (product.beta != 0) widen<T>(block.c, wide.data);
+      host_gemm<T>({block.a, block.a_is, block.b, block.b_is, wide, product.alpha, product.beta});
+      for (Index row = 0; row < wide.rows; ++row) {
+        std::transform(wide.row(row), wide.row(row) + wide.columns, block.c.row(row), [](float sum) { return T(sum); });
+      }
+    }
+  }
+}
+
 template void host_gemm<float>(Product<float, float> const&);
 template void host_gemm<double>(Product<double, double> const&);
 template void host_gemm<bfloat16>(Product<bfloat16, float> const&);
+template void host_gemm<float16>(Product<float16, float> const&);
+template void host_gemm_rounded<bfloat16>(Product<bfloat16, bfloat16> const&);
+template void host_gemm_rounded<float16>(Product<float16, float16> const&);
 
 }  // namespace shardops

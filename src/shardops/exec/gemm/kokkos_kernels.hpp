@@ -33,7 +33,7 @@ Product<T, Sum> part_of(Product<T, Sum> product, Range rows, Range columns, Rang
   product.a = product.a_is == Factor::plain ? product.a.block(rows, depth) : product.a.block(depth, rows);
   product.b = product.b_is == Factor::plain ? product.b.block(depth, columns) : product.b.block(columns, depth);
   product.c = product.c.block(rows, columns);
-  if (depth.begin > 0) product.beta = 1;
+  if (depth.begin > 0) product.beta = Sum(1.0F);
   return product;
 }
 

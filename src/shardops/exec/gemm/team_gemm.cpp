@@ -37,8 +37,8 @@ KOKKOS_FUNCTION void load_tile(Team const& team, Strided<T const, 3> const& stor
 
 }  // namespace detail
 
-template <class T>
-void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
+template <class T, class Result>
+void team_gemm(Space const& space, Product<T, Result> const& product, Batch const& batch) {
   using detail::gemm_pitch;
   using detail::gemm_tile;
   using Sum = Real<T>;
@@ -46,6 +46,8 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
   auto const b = detail::batched(product.b, batch.count, batch.b_stride);
   auto const c = detail::batched(product.c, batch.count, batch.c_stride);
   Index const depth = product.depth();
+  Sum const alpha = product.alpha;
+  Sum const beta = product.beta;
   for_each_team(
       space, "shardops::team_gemm",
       grid(batch.count, ceil_div(product.c.rows, gemm_tile), ceil_div(product.c.columns, gemm_tile)), 256,
@@ -70,8 +72,8 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
         }
         detail::for_each_cell(team, [&](int i, int j) {
           if (row + i >= side(c, 1) || column + j >= side(c, 2)) return;
-          Sum& result = c(item, row + i, column + j);
-          result = product.alpha * static_cast<Sum>(sums(i, j)) + (product.beta == 0 ? 0 : product.beta * result);
+          Result& result = c(item, row + i, column + j);
+          result = static_cast<Result>(alpha * static_cast<Sum>(sums(i, j)) + (beta == 0 ? 0 : beta * result));
         });
       });
 }
@@ -79,5 +81,8 @@ void team_gemm(Space const& space, Product<T, Real<T>> const& product, Batch con
 template void team_gemm<float>(Space const&, Product<float, float> const&, Batch const&);
 template void team_gemm<double>(Space const&, Product<double, double> const&, Batch const&);
 template void team_gemm<bfloat16>(Space const&, Product<bfloat16, float> const&, Batch const&);
+template void team_gemm<float16>(Space const&, Product<float16, float> const&, Batch const&);
+template void team_gemm<bfloat16>(Space const&, Product<bfloat16, bfloat16> const&, Batch const&);
+template void team_gemm<float16>(Space const&, Product<float16, float16> const&, Batch const&);
 
 }  // namespace shardops

@@ -33,6 +33,8 @@ struct Conv3dOptions {
   Index workspace_bytes = 512'000'000;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
   KernelName kernel_name{};
+  /// Lets a GPU round float32 operands to 11 bits, as TF32 does. Errors may then reach 5e-3.
+  bool tf32 = false;
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

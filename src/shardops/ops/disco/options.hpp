@@ -60,6 +60,8 @@ struct DiscoConvOptions {
   Index workspace_bytes = Index{192} << 20;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
   KernelName kernel_name{};
+  /// Lets a GPU round float32 operands to 11 bits, as TF32 does. Errors may then reach 5e-3.
+  bool tf32 = false;
 };
 
 }  // namespace shardops

@@ -47,6 +47,8 @@ Conv3dSettings conv3d_settings(deck::Keys const& keys, StepContext& context, Sha
   options.causal = keys.flag("causal");
   options.algorithm = keys.choice<Conv3dAlgorithm>("algorithm");
   options.kernel = context.kernel();
+  options.tf32 = context.tf32();
+  options.workspace_bytes = context.workspace_bytes(options.workspace_bytes);
 
   settings.weight_shape = context.shape(keys, "weight", {"O", "C/groups", "kt", "kh", "kw"});
   settings.has_bias = keys.has("bias");

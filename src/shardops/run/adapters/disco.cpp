@@ -178,6 +178,8 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   settings.options.transpose = keys.flag("transpose");
   settings.options.algorithm = keys.choice<DiscoAlgorithm>("algorithm");
   settings.options.kernel = context.kernel();
+  settings.options.tf32 = context.tf32();
+  settings.options.workspace_bytes = context.workspace_bytes(settings.options.workspace_bytes);
   settings.options.kernel_name = kernel_name_of(keys);
   auto const out = keys.has("out_shape") ? keys.sides<2>("out_shape") : std::array{x[2], x[3]};
   disco::Geometry const geometry = disco::make_geometry(x, weight, bias, out[0], out[1], settings.options);

@@ -63,6 +63,7 @@ Search read_search(deck::Keys const& keys, StepContext& context) {
   if (keys.has("vote_k")) options.vote_k = keys.integers("vote_k");
   options.temperature = keys.real("temperature");
   options.kernel = context.kernel();
+  options.workspace_bytes = context.workspace_bytes(options.workspace_bytes);
   options.kernel_name = kernel_name_of(keys);
 
   Shape const queries = context.shape(keys, "queries", {"Q", "D"});

@@ -81,6 +81,7 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   problem.options.normalize = keys.flag("normalize");
   problem.options.gradients = keys.flag("gradients");
   problem.options.kernel = context.kernel();
+  problem.options.workspace_bytes = context.workspace_bytes(problem.options.workspace_bytes);
   problem.options.kernel_name = kernel_name_of(keys);
   problem.operand = context.precision();
   problem.features = shape[1];
