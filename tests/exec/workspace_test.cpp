@@ -32,6 +32,27 @@ TEST(Grid, VisitsEveryIndexOnce) {
   }
 }
 
+struct StoreIndices {
+  Index* to;
+  KOKKOS_FUNCTION void operator()(Index i, Index j) const {
+    to[0] = i;
+    to[1] = j;
+  }
+};
+
+TEST(LaunchGrid, DividesExactlyAtAnySize) {
+  Random random(5);
+  for (int trial = 0; trial < 20'000; ++trial) {
+    Index const columns = random.integer(1, Index{1} << random.integer(0, 61));
+    Index const rows = (Index{1} << 62) / columns;
+    Index const row = random.chance() ? rows - 1 : random.integer(0, rows - 1);
+    Index const column = random.chance() ? (columns - 1) * random.integer(0, 1) : random.integer(0, columns - 1);
+    Index found[2] = {-1, -1};
+    detail::LaunchGrid<2>(grid(rows, columns)).visit(row * columns + column, StoreIndices{found});
+    EXPECT_TRUE(found[0] == row && found[1] == column) << row << " " << column << " of " << columns;
+  }
+}
+
 TEST(Workspace, HoldsWhatItWasSizedForAndNoMore) {
   auto const take_views = [](Workspace& from) { return std::pair{from.take<char>(3), from.take<double>(2, 5)}; };
   Buffer<char> const memory("test", Workspace::bytes_for(take_views));
