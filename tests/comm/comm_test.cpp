@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "shardops/core/error.hpp"
+#include "shardops/exec/team.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {
@@ -58,6 +59,38 @@ TEST(Comm, TransfersMayBeAwaitedInAnyOrder) {
   first.wait();
   EXPECT_EQ(to_host(Space(), from_left.data(), length), message(left, 1, length));
   EXPECT_EQ(to_host(Space(), from_right.data(), length), message(right, 2, length));
+}
+
+void add_one(Space const& space, Index* values, Index count) {
+  for_each(
+      space, "add_one", count, KOKKOS_LAMBDA(Index i) { ++values[i]; });
+}
+
+/// Kernels and transfers take turns with no fence between them, for more hops than may be in flight.
+void expect_ordered_hops(Comm const& comm) {
+  Index const length = 20'000;
+  int const hops = 12 * comm.size();
+  int const left = (comm.rank() + comm.size() - 1) % comm.size();
+  Buffer<Index> held = to_device("held", message(comm.rank(), 0, length));
+  Buffer<Index> next("next", length);
+  for (int hop = 0; hop < hops; ++hop) {
+    add_one(Space(), held.data(), length);
+    comm.exchange(Space(), {{(comm.rank() + 1) % comm.size(), held.data(), length}}, {{left, next.data(), length}});
+    std::swap(held, next);
+  }
+  auto expected = message(comm.rank(), 0, length);
+  for (Index& value : expected) value += hops;
+  EXPECT_EQ(to_host(Space(), held.data(), length), expected) << name_of(comm.transport());
+}
+
+TEST(Comm, TransfersAndKernelsKeepTheOrderOfTheirSpace) { expect_ordered_hops(world()); }
+
+TEST(Comm, OneRankSendsToItselfThroughEachTransport) {
+  for (Transport const transport : available_transports()) {
+    Comm const alone(MPI_COMM_SELF, {transport, 100'003});
+    expect_ordered_hops(alone);
+    EXPECT_EQ(alone.sent_bytes(), 0);
+  }
 }
 
 TEST(Comm, APartHasItsOwnRanksAndSharesTheCount) {

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
+
+#include "shardops/comm/backend.hpp"
 #include "support/testing.hpp"
 
 #if defined(SHARDOPS_NCCL_DOUBLE) && !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP)
@@ -75,6 +78,29 @@ TEST_F(NcclRules, TwoCommunicatorsNeedOneOrder) {
                 b.wait();
               }),
               HasSubstr("does not answer"));
+}
+
+TEST(NcclProbe, AllRanksGoOnToMpiIfOneFails) {
+  if (world().size() == 1) GTEST_SKIP() << "one rank needs no transport";
+  constexpr detail::TransportFacts own_gpus{true, false, true, false};
+  EXPECT_EQ(connect_ranks(world(), Transport::automatic, own_gpus).transport, Transport::nccl);
+  for (char const* const fault : {"NCCL_DOUBLE_REFUSES_ON", "NCCL_DOUBLE_BROKEN_ON"}) {
+    setenv(fault, "1", 1);
+    EXPECT_EQ(connect_ranks(world(), Transport::automatic, own_gpus).transport, Transport::mpi_staged) << fault;
+    EXPECT_THROW(connect_ranks(world(), Transport::nccl, own_gpus), RunError) << fault;
+    unsetenv(fault);
+  }
+}
+
+TEST(NcclProbe, OneRanksMessagesToItselfGoThroughNccl) {
+  setenv("NCCL_DOUBLE_FAILS_ON", std::to_string(world().rank()).c_str(), 1);
+  Buffer<float> const values = to_device("values", std::vector<float>(2));
+  auto const send_to_self = [&](Transport transport) {
+    Comm(MPI_COMM_SELF, {transport}).exchange(Space(), {{0, values.data(), 1}}, {{0, values.data() + 1, 1}});
+  };
+  EXPECT_THROW(send_to_self(Transport::nccl), RunError);
+  EXPECT_NO_THROW(send_to_self(Transport::automatic));
+  unsetenv("NCCL_DOUBLE_FAILS_ON");
 }
 
 TEST(NcclDouble, AGroupMustBeOpenedBeforeItIsClosed) { EXPECT_EQ(ncclGroupEnd(), ncclInvalidUsage); }

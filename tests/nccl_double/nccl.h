@@ -2,6 +2,12 @@
 
 // A stand-in for the part of NCCL that the transport uses. It carries the calls over MPI, and holds them to NCCL's
 // rules: groups run one after another in call order, a send ends only when it has met its receive, and counts match.
+//
+// These variables name a rank whose new communicators go wrong:
+//   NCCL_DOUBLE_REFUSES_ON   ncclCommInitRank fails
+//   NCCL_DOUBLE_BROKEN_ON    the first group has an asynchronous error
+//   NCCL_DOUBLE_FAILS_ON     the second has, which is the first after the transport's probe
+//   NCCL_DOUBLE_STALLS_ON    the second never ends, and has no error
 
 #include <cstddef>
 
@@ -17,6 +23,8 @@ using hostEvent_t = struct HostEvent*;
 constexpr unsigned hostEventDisableTiming = 2;
 constexpr unsigned hostStreamNonBlocking = 1;
 
+hostError_t hostGetDevice(int* device);
+hostError_t hostSetDevice(int device);
 hostError_t hostStreamCreateWithFlags(hostStream_t* stream, unsigned flags);
 hostError_t hostStreamWaitEvent(hostStream_t stream, hostEvent_t event, unsigned flags);
 hostError_t hostEventCreateWithFlags(hostEvent_t* event, unsigned flags);

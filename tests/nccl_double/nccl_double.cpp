@@ -2,9 +2,12 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <list>
+#include <mutex>
+#include <thread>
 #include <vector>
 
 #include "shardops/exec/copy.hpp"
@@ -12,6 +15,9 @@
 struct ncclComm {
   std::vector<int> world_ranks;
   int tag = 0;
+  int failing_group = 0;
+  int stalling_group = 0;
+  int groups = 0;
   ncclResult_t error = ncclSuccess;
 };
 
@@ -32,8 +38,10 @@ struct Operation {
 
 using Group = std::list<Operation>;
 
-Group open_group;
-int group_depth = 0;
+thread_local Group open_group;
+thread_local int group_depth = 0;
+/// For the communicators, and for all below.
+std::mutex mutex;
 std::deque<Group> queue;
 /// Of groups, since the start.
 Index finished = 0;
@@ -97,13 +105,29 @@ void advance(Group& group) {
   });
 }
 
+bool is_stuck(Group const& group) {
+  if (group.empty()) return false;
+  ncclComm const& comm = *group.front().comm;
+  return comm.error != ncclSuccess || (comm.stalling_group > 0 && comm.groups >= comm.stalling_group);
+}
+
 /// A failed group stays at the head, as its kernel would, until its communicator is aborted.
 void advance_queue() {
   for (; !queue.empty(); queue.pop_front(), ++finished, head_since = MPI_Wtime()) {
+    if (is_stuck(queue.front())) return;
     advance(queue.front());
     if (queue.front().empty()) continue;
     if (MPI_Wtime() - head_since > deadlock_seconds) queue.front().front().comm->error = ncclRemoteError;
     return;
+  }
+}
+
+/// Blocks, with no heartbeat, until that many groups have ended, or the next has failed.
+void await_groups(Index count) {
+  for (;; std::this_thread::yield()) {
+    std::lock_guard const lock(mutex);
+    advance_queue();
+    if (finished >= count || queue.front().front().comm->error != ncclSuccess) return;
   }
 }
 
@@ -116,9 +140,8 @@ ncclResult_t enqueue(Operation const& operation) {
   return ncclGroupEnd();
 }
 
-/// NCCL_DOUBLE_FAILS_ON=RANK breaks the network of that rank at its first transfer.
-bool is_told_to_fail() {
-  char const* const rank = std::getenv("NCCL_DOUBLE_FAILS_ON");
+bool is_named_by(char const* variable) {
+  char const* const rank = std::getenv(variable);
   return rank != nullptr && std::to_string(world_rank()) == rank;
 }
 
@@ -155,18 +178,22 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int 
     MPI_Send(&rank, 1, MPI_INT, id.root, id.tag, MPI_COMM_WORLD);
     MPI_Recv(members.data(), ranks, MPI_INT, id.root, id.tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
+  if (is_named_by("NCCL_DOUBLE_REFUSES_ON")) return ncclInvalidUsage;
   *comm = new ncclComm{members, id.tag + 1};
+  if (is_named_by("NCCL_DOUBLE_BROKEN_ON")) (*comm)->failing_group = 1;
+  if (is_named_by("NCCL_DOUBLE_FAILS_ON")) (*comm)->failing_group = 2;
+  if (is_named_by("NCCL_DOUBLE_STALLS_ON")) (*comm)->stalling_group = 2;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
-  if (is_told_to_fail()) comm->error = ncclRemoteError;
-  if (comm->error == ncclSuccess) advance_queue();
+  std::lock_guard const lock(mutex);
   *error = comm->error;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  std::lock_guard const lock(mutex);
   for (Group& group : queue) {
     if (!group.empty() && group.front().comm == comm) abandoned.splice(abandoned.end(), group);
   }
@@ -175,6 +202,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  std::lock_guard const lock(mutex);
   // The real one would wait for ever.
   auto const uses_it = [&](Group const& group) { return !group.empty() && group.front().comm == comm; };
   if (comm->error != ncclSuccess || std::any_of(queue.begin(), queue.end(), uses_it)) MPI_Abort(MPI_COMM_WORLD, 99);
@@ -190,14 +218,19 @@ ncclResult_t ncclGroupStart() {
 ncclResult_t ncclGroupEnd() {
   if (group_depth == 0) return ncclInvalidUsage;
   if (--group_depth > 0 || open_group.empty()) return ncclSuccess;
+  std::unique_lock lock(mutex);
+  ncclComm& comm = *open_group.front().comm;
+  if (++comm.groups == comm.failing_group) comm.error = ncclRemoteError;
+  if (comm.groups == comm.stalling_group) std::fputs("nccl_double: stalled\n", stderr);
   if (queue.empty()) head_since = MPI_Wtime();
   queue.push_back(std::move(open_group));
   open_group.clear();
   if (!shardops::memory_is_host) {
     // A GPU's own events know nothing of this queue, so there the call blocks.
+    Index const count = finished + static_cast<Index>(queue.size());
+    lock.unlock();
     Kokkos::fence();
-    while (!queue.empty() && (queue.front().empty() || queue.front().front().comm->error == ncclSuccess))
-      advance_queue();
+    await_groups(count);
   }
   return ncclSuccess;
 }
@@ -220,14 +253,22 @@ struct HostEvent {
   Index groups_before = 0;
 };
 
+hostError_t hostGetDevice(int* device) {
+  *device = 0;
+  return hostSuccess;
+}
+
+hostError_t hostSetDevice(int /*device*/) { return hostSuccess; }
+
 hostError_t hostStreamCreateWithFlags(hostStream_t* stream, unsigned /*flags*/) {
   static HostStream side;
   *stream = &side;
   return hostSuccess;
 }
 
-// Host kernels have ended by the time that their launch returns.
-hostError_t hostStreamWaitEvent(hostStream_t /*stream*/, hostEvent_t /*event*/, unsigned /*flags*/) {
+// Host kernels run as they are launched, so to hold them back is to block, as a GPU's next fence would.
+hostError_t hostStreamWaitEvent(hostStream_t stream, hostEvent_t event, unsigned /*flags*/) {
+  if (stream == nullptr) await_groups(event->groups_before);
   return hostSuccess;
 }
 
@@ -237,11 +278,14 @@ hostError_t hostEventCreateWithFlags(hostEvent_t* event, unsigned /*flags*/) {
 }
 
 hostError_t hostEventRecord(hostEvent_t event, hostStream_t stream) {
+  std::lock_guard const lock(mutex);
   event->groups_before = stream == nullptr ? 0 : finished + static_cast<Index>(queue.size());
   return hostSuccess;
 }
 
 hostError_t hostEventQuery(hostEvent_t event) {
+  std::lock_guard const lock(mutex);
+  advance_queue();
   return finished >= event->groups_before ? hostSuccess : hostErrorNotReady;
 }
 

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
+
 #include "program/outputs.hpp"
 #include "program/project_files.hpp"
 #include "support/program.hpp"
@@ -31,6 +33,24 @@ TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
   EXPECT_EQ(outcome.exit_code, 3) << outcome;
   EXPECT_THAT(outcome.err, testing::HasSubstr("NCCL transfer failed"));
   EXPECT_THAT(scratch.names(), testing::IsEmpty());
+}
+
+TEST(Nccl, AStopForOneRankEndsRanksThatAreHeldByATransfer) {
+  Scratch const scratch;
+  Job job(tour_by("nccl"), {3, scratch.path(), {"NCCL_DOUBLE_STALLS_ON=1"}});
+  ASSERT_TRUE(job.wait_until([&] { return job.err().find("stalled") != std::string::npos; })) << job.err();
+  ASSERT_TRUE(job.signal_rank(1, SIGUSR1));
+  Outcome const outcome = job.wait();
+  EXPECT_EQ(outcome.exit_code, 75) << outcome;
+  // Only ranks that have all agreed on the stop say this.
+  EXPECT_THAT(outcome.err, testing::HasSubstr("stopped by SIGUSR1; no step had finished"));
+}
+
+TEST(Nccl, ARankThatCannotJoinEndsAllWithExit3) {
+  Scratch const scratch;
+  Outcome const outcome = run_program(tour_by("nccl"), {2, scratch.path(), {"NCCL_DOUBLE_REFUSES_ON=1"}});
+  EXPECT_EQ(outcome.exit_code, 3) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("ncclCommInitRank failed"));
 }
 
 }  // namespace

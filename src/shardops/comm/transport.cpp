@@ -32,7 +32,8 @@ Transport detail::choose_transport(Transport wanted, TransportFacts const& facts
   if (wanted == Transport::mpi && !facts.mpi_takes_device_memory) {
     throw InputError(
         "transport",
-        "transport = mpi needs an MPI that is known to take GPU memory, and this one is not: use auto or mpi_staged");
+        "transport = mpi needs an MPI that is known to take GPU memory, and this one is not: use auto or mpi_staged, "
+        "or set SHARDOPS_GPU_AWARE_MPI=1 if it does");
   }
   if (wanted == Transport::nccl && !facts.has_nccl) {
     throw InputError("transport",

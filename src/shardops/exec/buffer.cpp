@@ -7,7 +7,8 @@
 #include <mutex>
 
 #include "shardops/core/error.hpp"
-#include "shardops/exec/space.hpp"
+#include "shardops/exec/gpu_api.hpp"
+#include "shardops/exec/memory_pool.hpp"
 
 namespace shardops {
 namespace {
@@ -41,11 +42,33 @@ std::shared_ptr<void> allocate_in(std::string const& label, Index bytes, Index c
   return {data, [owner, counted](void* /*data*/) { count(-counted); }};
 }
 
+#ifdef SHARDOPS_GPU
+/// From the runtime itself, so that a GPU-aware MPI takes it. Kokkos Tools still see it.
+std::shared_ptr<void> allocate_outside_pool(std::string const& label, Index bytes) {
+  void* data = nullptr;
+  if (SHARDOPS_GPU(Malloc)(&data, bytes) != SHARDOPS_GPU(Success)) {
+    static_cast<void>(SHARDOPS_GPU(GetLastError)());
+    throw std::bad_alloc();
+  }
+  auto const memory = Kokkos::Tools::make_space_handle(Memory::name());
+  Kokkos::Tools::allocateData(memory, label, data, bytes);
+  count(bytes);
+  return {data, [memory, label, bytes](void* freed) {
+            Kokkos::Tools::deallocateData(memory, label, freed, bytes);
+            static_cast<void>(SHARDOPS_GPU(Free)(freed));
+            count(-bytes);
+          }};
+}
+#endif
+
 }  // namespace
 
 std::shared_ptr<void> detail::allocate(std::string const& label, Index bytes, Where where) {
   if (bytes == 0) return nullptr;
   try {
+#ifdef SHARDOPS_GPU
+    if (kokkos_pools_memory && where == Where::device) return allocate_outside_pool(label, bytes);
+#endif
     return where == Where::device ? allocate_in<Memory>(label, bytes, bytes)
                                   : allocate_in<PinnedMemory>(label, bytes, 0);
   } catch (std::exception const&) {

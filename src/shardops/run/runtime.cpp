@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "shardops/comm/backend.hpp"
 #include "shardops/exec/compat.hpp"
 #include "shardops/exec/device.hpp"
 #include "shardops/exec/target_simd.hpp"
@@ -13,7 +14,8 @@ MpiRuntime::MpiRuntime() {
   // Started without mpirun, Open MPI 4 would launch a daemon that one process has no use for.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  // NCCL's watchdog listens for a stop while the main thread is held in a fence.
+  MPI_Init_thread(nullptr, nullptr, has_nccl() ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED, &provided);
 }
 
 MpiRuntime::~MpiRuntime() { MPI_Finalize(); }

@@ -5,8 +5,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <thread>
 
+#include "shardops/comm/watchdog.hpp"
 #include "shardops/core/error.hpp"
 #include "shardops/run/units.hpp"
 
@@ -18,10 +20,13 @@ using namespace std::chrono_literals;
 constexpr auto look_interval = 10ms;
 /// A write that ends within this keeps its step.
 constexpr auto patience = 3s;
+/// A main thread without a heartbeat for this long may be held in a fence, behind a transfer that will never end.
+constexpr auto longest_silence = 1s;
 /// A rank that is silent for this long is taken for dead.
 constexpr auto answer_time = 30s;
 
 std::atomic<int> caught_signal{0};
+ExitCode halt_code = done;
 std::chrono::steady_clock::time_point start_time;
 
 void note_signal(int number) { caught_signal = number; }
@@ -35,8 +40,30 @@ bool completes_in_time(MPI_Request request) {
   return false;
 }
 
-/// Of several reasons to end, the lowest is reported.
-int precedence(ExitCode code) { return code == bad_input ? 0 : code == failed ? 1 : code == stopped ? 2 : 3; }
+/// Of several reasons to end, the lowest is reported. A broken transfer is often only the echo of another rank's end.
+int precedence(ExitCode code, bool transfers_aborted) {
+  if (code == failed) return transfers_aborted ? 3 : 1;
+  return code == bad_input ? 0 : code == stopped ? 2 : 4;
+}
+
+/// Ends the process while other threads are at work, and so with as few exit handlers as can be.
+[[noreturn]] void finalize_and_exit(ExitCode code) {
+  // A GPU-aware MPI may wait for the device.
+  set_transfer_monitor([](std::string const& /*failure*/) { return true; });
+  std::thread([code] {
+    std::this_thread::sleep_for(answer_time);
+    std::_Exit(code);
+  }).detach();
+  MPI_Finalize();
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40100000
+  // It takes leave of its launcher only in an exit handler. Without that, Hydra kills the other ranks and exits with 9.
+  halt_code = code;
+  std::cerr.setstate(std::ios::failbit);  // where Kokkos would complain that it was not finalised
+  std::exit(code);
+#else
+  std::_Exit(code);
+#endif
+}
 
 }  // namespace
 
@@ -52,9 +79,18 @@ void catch_stop_signals() {
   // A closed log must not end a job, and a file size limit is a failed write like any other.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // Handlers run in reverse, so after a halt MPI's is the last, and the libraries are not torn down under their
+  // threads.
+  std::atexit([] {
+    if (halt_code != done) std::_Exit(halt_code);
+  });
 }
 
-Supervisor::Supervisor(Group const& group) : group_(group), alarm_(group.mpi()) {}
+Supervisor::Supervisor(Group const& group) : group_(group), alarm_(group.mpi()) {
+  set_transfer_monitor([this](std::string const& failure) { return aborts_transfers(failure); });
+}
+
+Supervisor::~Supervisor() { set_transfer_monitor(nullptr); }
 
 void Supervisor::guard(FunctionRef<void()> work) {
   try {
@@ -64,6 +100,7 @@ void Supervisor::guard(FunctionRef<void()> work) {
   } catch (std::bad_alloc const&) {
     halt(failed, fmt::format("rank {} ran out of memory", group_.rank()));
   } catch (std::exception const& error) {
+    if (transfers_aborted_) stop_if_asked();
     halt(failed, error.what());
   }
 }
@@ -83,6 +120,7 @@ void Supervisor::run_uninterrupted(FunctionRef<void()> work) {
 }
 
 void Supervisor::finish(FunctionRef<void()> work) {
+  if (transfers_aborted_) halt_after_abort();  // what they were to deliver must not be written
   group_.barrier();
   // Past the second barrier no rank has begun a halt, and none will.
   hearing_ = Hearing::other_ranks;
@@ -107,12 +145,38 @@ std::optional<std::string> Supervisor::reason_to_stop() const {
 }
 
 void Supervisor::listen() {
-  if (hearing_ == Hearing::nothing || Clock::now() < next_look_) return;
+  if (hearing_ == Hearing::nothing || Clock::now() < next_look_.load()) return;
   next_look_ = Clock::now() + look_interval;
-  if (hearing_ == Hearing::everything) stop_if_asked();
+  if (hearing_ == Hearing::everything) {
+    if (transfers_aborted_) halt_after_abort();
+    stop_if_asked();
+  }
+  if (is_told()) halt(done, "");
+}
+
+bool Supervisor::is_told() const {
   int told = 0;
   if (alarm_.size() > 1) MPI_Iprobe(MPI_ANY_SOURCE, 0, alarm_.mpi(), &told, MPI_STATUS_IGNORE);
-  if (told != 0) halt(done, "");
+  return told != 0;
+}
+
+/// On a watchdog's thread. The abort frees the main thread, which halts at its next heartbeat.
+bool Supervisor::aborts_transfers(std::string const& failure) {
+  if (transfers_aborted_) return true;
+  if (failure.empty()) {
+    if (hearing_ != Hearing::everything || Clock::now() < next_look_.load() + longest_silence) return false;
+    int threading = MPI_THREAD_SINGLE;
+    MPI_Query_thread(&threading);
+    if (!reason_to_stop() && !(threading == MPI_THREAD_MULTIPLE && is_told())) return false;
+  }
+  failure_ = failure;
+  transfers_aborted_ = true;
+  return true;
+}
+
+void Supervisor::halt_after_abort() {
+  stop_if_asked();
+  halt(failure_.empty() ? done : failed, failure_);
 }
 
 /// Through rank 0, so that P ranks that fail together send 2P messages and not P squared.
@@ -142,7 +206,7 @@ void Supervisor::halt(ExitCode code, std::string const& message) {
   struct {
     int precedence;
     int rank;
-  } first{precedence(code), alarm_.rank()};
+  } first{precedence(code, transfers_aborted_), alarm_.rank()};
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallreduce(MPI_IN_PLACE, &first, 1, MPI_2INT, MPI_MINLOC, alarm_.mpi(), &request);
   if (!completes_in_time(request)) {
@@ -156,8 +220,7 @@ void Supervisor::halt(ExitCode code, std::string const& message) {
   std::string const reason = alarm_.broadcast(message, first.rank);
   if (alarm_.rank() == 0) report(agreed, reason);
   alarm_.barrier();
-  MPI_Finalize();
-  std::_Exit(agreed);
+  finalize_and_exit(agreed);
 }
 
 }  // namespace shardops::run

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -20,6 +21,9 @@ class Supervisor {
  public:
   /// Collective.
   explicit Supervisor(Group const& group);
+  Supervisor(Supervisor const&) = delete;
+  Supervisor& operator=(Supervisor const&) = delete;
+  ~Supervisor();
 
   void set_time_limit(double seconds) { time_limit_ = seconds; }
 
@@ -49,8 +53,11 @@ class Supervisor {
   enum class Hearing { everything, other_ranks, nothing };
 
   void listen();
+  bool is_told() const;
+  bool aborts_transfers(std::string const& failure);
   std::optional<std::string> reason_to_stop() const;
   [[noreturn]] void halt(ExitCode code, std::string const& message);
+  [[noreturn]] void halt_after_abort();
   void tell_others() const;
   void report(ExitCode code, std::string const& message) const;
 
@@ -59,8 +66,11 @@ class Supervisor {
   Group alarm_;
   std::optional<double> time_limit_;
   std::function<std::string(ExitCode)> salvage_;
-  Hearing hearing_ = Hearing::everything;
-  Clock::time_point next_look_;
+  /// A transport's watchdog thread shares these four. It writes `failure_` once, before it sets `transfers_aborted_`.
+  std::atomic<Hearing> hearing_{Hearing::everything};
+  std::atomic<Clock::time_point> next_look_{Clock::now()};
+  std::string failure_;
+  std::atomic<bool> transfers_aborted_{false};
   std::optional<Clock::time_point> waiting_since_;
   HeartbeatListener listener_{[this] { listen(); }};
 };
