@@ -6,6 +6,9 @@ set(test_environment
     PRTE_MCA_hwloc_default_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     OMPI_MCA_osc=^ucx OMP_PROC_BIND=false OMP_WAIT_POLICY=passive ASAN_OPTIONS=detect_leaks=0
     HWLOC_COMPONENTS=-opencl,-gl,-pci)
+if("CUDA" IN_LIST Kokkos_DEVICES) # a CUDA-aware Open MPI needs its smcuda, which another lacks
+  list(TRANSFORM test_environment REPLACE "btl=self,vader" "btl=^tcp,openib,ofi,uct,usnic")
+endif()
 
 add_library(test_support STATIC support/main.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

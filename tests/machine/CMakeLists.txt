@@ -7,3 +7,4 @@ add_dependencies(test_machine blas_double)
 shardops_add_test(machine COMMAND $<TARGET_FILE:test_machine>
                   ENVIRONMENT SHARDOPS_SOURCE=${PROJECT_SOURCE_DIR} SHARDOPS_BLAS_DOUBLE=$<TARGET_FILE:blas_double>)
 shardops_add_test(machine.packages COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/packages_test.sh ${PROJECT_SOURCE_DIR})
+shardops_add_test(machine.architecture COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/architecture_test.sh ${PROJECT_SOURCE_DIR})

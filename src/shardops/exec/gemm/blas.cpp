@@ -23,9 +23,9 @@ constexpr char const* wanted = "ROCBLAS";
 constexpr char const* wanted = "BLAS";
 #endif
 
-#if defined(KOKKOS_ENABLE_CUDA) && defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS)
+#if defined(KOKKOS_ENABLE_CUDA) && (defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS) || defined(SHARDOPS_VENDOR_BLAS))
 constexpr char const* linked = "cuBLAS";
-#elif defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS)
+#elif defined(KOKKOS_ENABLE_HIP) && (defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS) || defined(SHARDOPS_VENDOR_BLAS))
 constexpr char const* linked = "rocBLAS";
 #elif !defined(KOKKOS_ENABLE_CUDA) && !defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_BLAS)
 constexpr char const* linked = "BLAS";

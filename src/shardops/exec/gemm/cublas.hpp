@@ -7,7 +7,7 @@
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/gpu_api.hpp"
 
-#if defined(KOKKOS_ENABLE_CUDA) && defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS)
+#if defined(KOKKOS_ENABLE_CUDA) && (defined(KOKKOSKERNELS_ENABLE_TPL_CUBLAS) || defined(SHARDOPS_VENDOR_BLAS))
 #include <cublas_v2.h>
 
 #include <cstdlib>
@@ -40,7 +40,13 @@ inline bool tf32_is_forced() {
 }
 
 /// Before version 4, Kokkos Kernels drops cuBLAS's errors and knows only the default stream.
-inline bool kernels_gemm_is_sound() { return kokkos_version >= 40000 && !tf32_is_forced(); }
+inline bool kernels_gemm_is_sound() {
+#ifdef KOKKOSKERNELS_ENABLE_TPL_CUBLAS
+  return kokkos_version >= 40000 && !tf32_is_forced();
+#else
+  return false;
+#endif
+}
 
 template <class T>
 constexpr cudaDataType_t vendor_type = sizeof(T) == 8               ? CUDA_R_64F

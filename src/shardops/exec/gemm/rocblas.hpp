@@ -1,13 +1,13 @@
 #pragma once
 
-// rocBLAS, for what Kokkos Kernels cannot pass on to it. Private to gemm.cpp.
+// rocBLAS, whether or not Kokkos Kernels was built with it. Private to gemm.cpp.
 
 #include <KokkosKernels_config.h>
 
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/gpu_api.hpp"
 
-#if defined(KOKKOS_ENABLE_HIP) && defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS)
+#if defined(KOKKOS_ENABLE_HIP) && (defined(KOKKOSKERNELS_ENABLE_TPL_ROCBLAS) || defined(SHARDOPS_VENDOR_BLAS))
 #include <rocblas/rocblas.h>
 #define SHARDOPS_VENDOR_GEMM
 
