@@ -26,6 +26,19 @@ else()
   shardops_set_flags(nccl_double)
 endif()
 
+# The same for cuDNN, in builds for hosts. A suite takes it with LIBRARIES cudnn_double.
+if("CUDA" IN_LIST Kokkos_DEVICES OR "HIP" IN_LIST Kokkos_DEVICES)
+  add_library(cudnn_double INTERFACE)
+else()
+  add_library(cudnn_double OBJECT cudnn_double/cudnn_double.cpp
+                                  ${PROJECT_SOURCE_DIR}/src/shardops/exec/conv/vendor_conv.cpp)
+  target_include_directories(cudnn_double PUBLIC cudnn_double)
+  target_compile_definitions(cudnn_double PRIVATE SHARDOPS_HAS_CUDNN INTERFACE SHARDOPS_CUDNN_DOUBLE)
+  target_link_libraries(cudnn_double PRIVATE shardops)
+  set_target_properties(cudnn_double PROPERTIES UNITY_BUILD OFF)
+  shardops_set_flags(cudnn_double)
+endif()
+
 # For tests that run the program itself. They need no Kokkos, and take their main from GTest::gmock_main.
 add_library(test_program STATIC support/program.cpp)
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,4 +1,4 @@
-shardops_suite(conv3d RANKS 1 2 3 4 5 VARIANTS)
+shardops_suite(conv3d RANKS 1 2 3 4 5 VARIANTS LIBRARIES cudnn_double)
 
 option(SHARDOPS_LARGE_TESTS "Also run the tests that need 11 GB of memory and of disk" OFF)
 shardops_test_program(conv3d_large SOURCES large/large_test.cpp

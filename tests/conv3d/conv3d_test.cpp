@@ -63,7 +63,7 @@ void check(Comm const& comm, Convolution const& unrounded, Partition partition, 
   Tensor<T, 5> const weight(shard.weight_shape, shard.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(shard.bias.size())}, shard.bias);
   std::vector<double> const want = problem.y();
-  for (std::string const& name : problem.kernel_names()) {
+  for (std::string const& name : problem.kernel_names(element_of<T>())) {
     problem.options.kernel_name = name;
     SCOPED_TRACE(problem.describe() + " partition " + std::to_string(static_cast<int>(partition)));
     Index const held = buffer_usage().live_bytes;

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "shardops/exec/gemm/gemm.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::conv3d {
@@ -120,8 +121,10 @@ TEST(KernelList, WinogradIsChosenWhereChannelsAreMany) {
   };
   for (Kernel const kernel : test::kernels()) {
     options.kernel = kernel;
-    EXPECT_EQ(name(256, 1), kernel == Kernel::simd ? "host_winograd" : "device_winograd");
-    EXPECT_EQ(name(256, 256), kernel == Kernel::simd ? "host_direct" : "device_stencil");
+    EXPECT_EQ(name(256, 1), kernel == Kernel::simd ? "host_winograd"
+                            : has_tensor_cores()   ? "device_winograd_float16"
+                                                   : "device_winograd");
+    EXPECT_EQ(name(256, 256), kernel == Kernel::simd ? "host_direct" : "device_stencil_blocks");
   }
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "conv3d/plain.hpp"
+#include "shardops/exec/conv/vendor_conv.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/winograd.hpp"
 #include "shardops/ops/conv3d/local_conv3d.hpp"
@@ -34,7 +35,7 @@ void check(Convolution const& unrounded, Shape const& usual_shape) {
   Convolution problem = rounded<T>(unrounded);
   Tensor<T, 5> const x(problem.x_shape, problem.x);
   std::vector<double> const want = problem.y();
-  for (std::string const& name : problem.kernel_names()) {
+  for (std::string const& name : problem.kernel_names(element_of<T>())) {
     problem.options.kernel_name = name;
     SCOPED_TRACE(problem.describe());
     Index const held = buffer_usage().live_bytes;
@@ -45,7 +46,7 @@ void check(Convolution const& unrounded, Shape const& usual_shape) {
     EXPECT_EQ(plan.scratch_bytes(), memory.scratch_bytes);
     Tensor<Real<T>, 5> const y(problem.y_shape());
     plan.run(Space(), x.view(), y.view(), to_device("scratch", std::vector<char>(plan.scratch_bytes(), '\xff')));
-    EXPECT_TRUE(close(y.values(), want, tolerance<T>));
+    EXPECT_TRUE(close(y.values(), want, problem.options.tf32 ? 5e-3 : tolerance<T>));
   }
 }
 
@@ -69,6 +70,7 @@ TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
     check<float>(problem, usual);
     for (std::string const& name : problem.kernel_names()) tried.insert(name);
   }
+  EXPECT_EQ(tried.insert("device_cudnn").second, !has_vendor_conv());
   EXPECT_THAT(tried, testing::UnorderedElementsAreArray(conv3d::kernels().names()));
 }
 
@@ -140,6 +142,43 @@ TEST_F(Local, FewOutputsOnLongRows) {
     auto const problem = convolution({1, 14, 3, 23, 37}, {2 * outputs, 7, 3, 3, 3}, with(Algorithm::direct, 1, 2));
     check<float>(problem, problem.x_shape);
     check<double>(problem, problem.x_shape);
+  }
+}
+
+TEST_F(Local, Tf32KeepsItsOwnTolerance) {
+  Random random(4);
+  for (int i = 0; i < 12; ++i) {
+    Convolution problem = random_convolution(random);
+    problem.options.tf32 = true;
+    check<float>(problem, problem.x_shape);
+    check<bfloat16>(problem, problem.x_shape);
+  }
+}
+
+TEST_F(Local, ManyFramesAndChannelsGoInUnevenRuns) {
+  auto const problem = convolution({2, 2 * 77, 13, 5, 7}, {2 * 9, 77, 3, 3, 3}, with(Algorithm::automatic, 1, 2));
+  check<float>(problem, problem.x_shape);
+}
+
+TEST_F(Local, PointwiseFiltersTakeManyItemsOrManyGroups) {
+  for (Index const groups : {2, 5}) {
+    auto const problem =
+        convolution({3, groups * 6, 2, 3, 7}, {groups * 4, 6, 1, 1, 1}, with(Algorithm::automatic, 0, groups));
+    check<float>(problem, problem.x_shape);
+  }
+}
+
+/// float16 would hold none of these.
+TEST_F(Local, ChannelsAndFiltersOfAnyScaleKeepTheTolerance) {
+  for (double const scale : {1e-33, 1e-12, 1e12, 1e25}) {
+    Convolution problem = convolution({1, 3, 5, 6, 7}, {2, 3, 3, 3, 3});
+    problem.bias.clear();
+    for (std::size_t i = 0; i < problem.x.size(); ++i) problem.x[i] *= i < 5 * 6 * 7 ? 1e9 * scale : scale;
+    for (std::size_t i = 0; i < problem.weight.size(); ++i) problem.weight[i] *= i / 27 % 3 == 0 ? 1e-9 : 1;
+    check<float>(problem, problem.x_shape);
+    for (std::size_t i = 0; i < problem.x.size(); ++i) problem.x[i] /= scale;
+    for (double& value : problem.weight) value *= std::sqrt(scale);
+    check<float>(problem, problem.x_shape);
   }
 }
 

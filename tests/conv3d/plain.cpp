@@ -88,9 +88,9 @@ std::string Convolution::describe() const {
       static_cast<int>(options.algorithm), std::string(options.kernel_name), options.workspace_bytes);
 }
 
-std::vector<std::string> Convolution::kernel_names() const {
+std::vector<std::string> Convolution::kernel_names(Element operand) const {
   auto const geometry = conv3d::geometry_of(x_shape, weight_shape, options);
-  return conv3d::kernels().names(conv3d::Problem{geometry, geometry.extent(), Element::float32, options});
+  return conv3d::kernels().names(conv3d::Problem{geometry, geometry.extent(), operand, options});
 }
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options) {

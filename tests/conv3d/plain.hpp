@@ -24,7 +24,7 @@ struct Convolution {
   std::vector<double> y() const;
   std::string describe() const;
   /// The kernels that apply to it.
-  std::vector<std::string> kernel_names() const;
+  std::vector<std::string> kernel_names(Element operand = Element::float32) const;
 };
 
 Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dOptions const& options = {});

@@ -28,7 +28,8 @@ std::map<std::string, std::set<std::string>> const below{{"core", {}},
 std::map<std::string, std::set<std::string>> const users{
     {"hdf5", {"io"}},     {"H5", {"io"}},        {"nccl", {"comm"}},
     {"rccl", {"comm"}},   {"toml++", {"deck"}},  {"Kokkos", {"exec"}},
-    {"cublas", {"exec"}}, {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}}};
+    {"cublas", {"exec"}}, {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}},
+    {"cudnn", {"exec"}}};
 
 std::string part(fs::path const& path, int index) { return std::next(path.begin(), index)->string(); }
 

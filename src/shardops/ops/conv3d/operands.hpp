@@ -32,6 +32,12 @@ struct Subtensor {
     return view(p.batch - origin.batch, channel, p.t - origin.t, p.h - origin.h, p.w - origin.w);
   }
 
+  /// Also for the host, which may not index device memory.
+  KOKKOS_FORCEINLINE_FUNCTION T* address(Index channel, Position const& p) const {
+    return view.data() + (p.batch - origin.batch) * stride(0) + channel * stride(1) + (p.t - origin.t) * stride(2) +
+           (p.h - origin.h) * stride(3) + (p.w - origin.w);
+  }
+
   /// What it has of T (0), H (1) or W (2).
   KOKKOS_FORCEINLINE_FUNCTION Range held(int axis) const {
     Index const first = axis == 0 ? origin.t : axis == 1 ? origin.h : origin.w;
@@ -44,7 +50,7 @@ struct Subtensor {
     return held(0).contains(p.t) && held(1).contains(p.h) && held(2).contains(p.w);
   }
 
-  Index stride(int axis) const { return static_cast<Index>(view.stride(axis)); }
+  KOKKOS_FORCEINLINE_FUNCTION Index stride(int axis) const { return static_cast<Index>(view.stride(axis)); }
 
   Subtensor channels(Range range) const {
     return {Kokkos::subview(view, Kokkos::ALL(), span(range), Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL()), origin};
@@ -82,6 +88,17 @@ struct HaloedInput {
   }
 };
 
+/// The samples at one position; zeros by default.
+template <class T>
+struct Channels {
+  T const* first = nullptr;
+  Index step = 0;
+
+  KOKKOS_FORCEINLINE_FUNCTION T operator[](Index channel) const {
+    return first == nullptr ? T{} : first[channel * step];
+  }
+};
+
 /// The positions `patch` of y are to be computed.
 template <class T>
 struct Operands {
@@ -94,13 +111,15 @@ struct Operands {
   Subtensor<R> y;
   Patch patch;
 
-  /// x with its padding. Only samples that an output of the patch reads are on this rank.
-  KOKKOS_FUNCTION T sample(Index channel, Position const& p) const {
+  /// x with its padding. Only samples within the box that the patch reads are on this rank.
+  KOKKOS_FUNCTION Channels<T> samples(Position const& p) const {
     Position const inside{p.batch, clamped<Index>(p.t, 0, geometry.axes[0].input - 1),
                           clamped<Index>(p.h, 0, geometry.axes[1].input - 1),
                           clamped<Index>(p.w, 0, geometry.axes[2].input - 1)};
-    if (!geometry.replicate && (inside.t != p.t || inside.h != p.h || inside.w != p.w)) return T(0.0F);
-    return x.with_holder(inside, [&](Subtensor<T const> const& holder) { return holder(channel, inside); });
+    if (!geometry.replicate && (inside.t != p.t || inside.h != p.h || inside.w != p.w)) return {};
+    return x.with_holder(inside, [&](Subtensor<T const> const& holder) {
+      return Channels<T>{&holder(0, inside), holder.stride(1)};
+    });
   }
 
   /// Calls `visit(kt, kh, kw, value)` with each sample of `channel` that the output at `p` reads.
@@ -118,7 +137,7 @@ struct Operands {
         if (own) {
           for (Index w = 0; w < axes[2].kernel; ++w) visit(t, h, w, x.own(channel, tap(t, h, w)));
         } else {
-          for (Index w = 0; w < axes[2].kernel; ++w) visit(t, h, w, sample(channel, tap(t, h, w)));
+          for (Index w = 0; w < axes[2].kernel; ++w) visit(t, h, w, samples(tap(t, h, w))[channel]);
         }
       }
     }

@@ -65,17 +65,23 @@ void store_with_bias(Space const& space, In<R, 5> sums, In<R, 1> bias, Patch con
       });
 }
 
-/// The workspace of a kernel whose `Views(geometry, extent, workspace)` takes it for a piece of that extent.
+/// The workspace of a kernel whose `Views(problem, extent, workspace)` takes it for a piece of that extent.
 template <class Views>
-Index workspace_for(Geometry const& geometry, Extent const& piece) {
-  return Workspace::bytes_for([&](Workspace& workspace) { return Views(geometry, piece, workspace); });
+Index workspace_for(Problem const& problem, Extent const& piece) {
+  return Workspace::bytes_for([&](Workspace& workspace) { return Views(problem, piece, workspace); });
 }
 
 /// The largest piece of outputs whose views fit the problem's limit.
 template <class Views>
 Extent largest_piece(Problem const& problem) {
+  return shrink(problem.extent,
+                [&](Extent const& piece) { return workspace_for<Views>(problem, piece) <= problem.workspace_limit(); });
+}
+
+/// For a kernel without a workspace: the largest piece of so many terms. Short launches let a signal be noticed.
+inline Extent piece_of_terms(Problem const& problem, double terms_on_gpu) {
   return shrink(problem.extent, [&](Extent const& piece) {
-    return workspace_for<Views>(problem.geometry, piece) <= problem.workspace_limit();
+    return positions_in(piece) * real(problem.geometry.weights()) <= (memory_is_host ? 1e8 : terms_on_gpu);
   });
 }
 

@@ -22,13 +22,8 @@ class DeviceStencil final : public Conv3dKernel<T> {
   static bool pays(Problem const& problem) { return problem.geometry.outputs <= 2; }
   static KernelMemory memory(Problem const& problem) { return {PlainWeights<T>::bytes(problem.geometry), 0}; }
 
-  DeviceStencil(Space const& /*space*/, Problem const& problem) : weights_(problem.geometry) {
-    // Short launches let a signal be noticed.
-    constexpr double terms_per_launch = memory_is_host ? 1e8 : 1e10;
-    piece_ = shrink(problem.extent, [&](Extent const& piece) {
-      return positions_in(piece) * real(problem.geometry.weights()) <= terms_per_launch;
-    });
-  }
+  DeviceStencil(Space const& /*space*/, Problem const& problem)
+      : weights_(problem.geometry), piece_(piece_of_terms(problem, 1e10)) {}
 
   std::string method() const override { return "direct, stencil (team)"; }
 
@@ -42,7 +37,7 @@ class DeviceStencil final : public Conv3dKernel<T> {
 
  private:
   PlainWeights<T> weights_;
-  Extent piece_{};
+  Extent piece_;
 };
 
 Entry device_stencil() { return Entry::of<DeviceStencil>("device_stencil", Kernel::team); }

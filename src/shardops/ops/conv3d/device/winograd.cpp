@@ -1,197 +1,42 @@
-// F(4, 3) along H and W, with the sum along T left to the GEMMs.
+// F(4, 3) along H and W, with the sum along T left to the GEMMs. The points are reals, or float16 for tensor cores:
+// two parts of it hold 22 bits, and one as many as TF32.
 
-#include "shardops/ops/conv3d/plan/winograd.hpp"
 #include "shardops/exec/gemm/gemm.hpp"
-#include "shardops/ops/conv3d/device/common.hpp"
+#include "shardops/ops/conv3d/device/winograd_transforms.hpp"
 #include "shardops/ops/conv3d/winograd_gains.hpp"
 
 namespace shardops::conv3d {
 
-/// The points are [group, point, channel, frame, batch, row of tiles, tile]. So neighbouring threads write neighbouring
-/// values, and the frames of each tap along T are a block of columns for a GEMM.
-template <class R>
+template <class Point>
+Index parts_of(Problem const& problem) {
+  return is_scaled<Point> && !problem.options.tf32 ? 2 : 1;
+}
+
+/// The transforms name their axes.
+template <class R, class Point>
 struct WinogradViews {
-  WinogradViews(Geometry const& geometry, Extent const& piece, Workspace& workspace) {
-    auto const take = [&](Index channels, Index frames) {
-      return workspace.take<R>(geometry.groups, tile_points, channels, frames, piece[0], ceil_div(piece[2], tile_side),
-                               ceil_div(piece[3], tile_side));
-    };
-    inputs = take(geometry.inputs, piece[1] + 2);
-    outputs = take(geometry.outputs, piece[1]);
+  WinogradViews(Problem const& problem, Extent const& piece, Workspace& workspace) {
+    Geometry const& geometry = problem.geometry;
+    Tiles const tiles(piece);
+    inputs = workspace.take<Point>(parts_of<Point>(problem), geometry.groups, tile_points, tiles.frames + 2,
+                                   geometry.inputs, tiles.pitch());
+    outputs = workspace.take<R>(geometry.groups, tile_points, tiles.frames, geometry.outputs, tiles.pitch());
     magnitudes = workspace.take<R>(geometry.groups, piece[0], piece[1] + 2, piece[2] + 2, piece[3] + 2);
-    drowned = workspace.take<bool>(geometry.groups, piece[0], piece[1], piece[2], piece[3]);
+    scales = workspace.take<R>(geometry.groups, tiles.pitch());
+    drowned = workspace.take<std::uint16_t>(geometry.groups, tiles.frames, tiles.pitch());
   }
 
-  Out<R, 7> inputs;
-  Out<R, 7> outputs;
-  /// [group, batch, T, H, W], of the samples that are read and of the outputs: see is_drowned.
+  Out<Point, 6> inputs;
+  Out<R, 5> outputs;
   Out<R, 5> magnitudes;
-  Out<bool, 5> drowned;
+  Out<R, 2> scales;
+  Out<std::uint16_t, 3> drowned;
 };
 
-/// One item for all points of a tile.
-template <class Points>
-Grid<6> grid_of_tiles(Points const& points) {
-  return grid(side(points, 0), side(points, 2), side(points, 3), side(points, 4), side(points, 5), side(points, 6));
-}
-
-/// A loop that every compiler unrolls, so that the array it indexes can stay in registers.
-template <int Count, class Body>
-KOKKOS_FORCEINLINE_FUNCTION void unrolled(Body const& body) {
-  if constexpr (Count > 1) unrolled<Count - 1>(body);
-  body(Count - 1);
-}
-
-/// Six values, `Step` apart, become their six points.
-template <int Step, class R>
-KOKKOS_FORCEINLINE_FUNCTION void to_points(R* x) {
-  constexpr R a = simd::winograd_near;
-  constexpr R b = simd::winograd_far;
-  R const near_even = x[4 * Step] - b * b * x[2 * Step];
-  R const near_odd = a * (x[3 * Step] - b * b * x[Step]);
-  R const far_even = x[4 * Step] - a * a * x[2 * Step];
-  R const far_odd = b * (x[3 * Step] - a * a * x[Step]);
-  x[0] = a * a * b * b * x[0] - (a * a + b * b) * x[2 * Step] + x[4 * Step];
-  x[5 * Step] += a * a * b * b * x[Step] - (a * a + b * b) * x[3 * Step];
-  x[Step] = near_even + near_odd;
-  x[2 * Step] = near_even - near_odd;
-  x[3 * Step] = far_even + far_odd;
-  x[4 * Step] = far_even - far_odd;
-}
-
-/// The first four of six points become their outputs.
-template <int Step, class R>
-KOKKOS_FORCEINLINE_FUNCTION void to_outputs(R* x) {
-  constexpr R a = simd::winograd_near;
-  constexpr R b = simd::winograd_far;
-  R const near_even = x[Step] + x[2 * Step];
-  R const near_odd = a * (x[Step] - x[2 * Step]);
-  R const far_even = x[3 * Step] + x[4 * Step];
-  R const far_odd = b * (x[3 * Step] - x[4 * Step]);
-  x[0] += near_even + far_even;
-  x[Step] = near_odd + far_odd;
-  x[2 * Step] = a * a * near_even + b * b * far_even;
-  x[3 * Step] = a * a * near_odd + b * b * far_odd + x[5 * Step];
-}
-
-template <class T>
-void transform_inputs(Space const& space, Operands<T> const& operands, Out<Real<T>, 7> points) {
+template <class T, class Point>
+class WinogradIn final : public Conv3dKernel<T> {
   using R = Real<T>;
-  for_each(
-      space, "shardops::conv3d::winograd_input", grid_of_tiles(points),
-      KOKKOS_LAMBDA(Index group, Index c, Index frame, Index b, Index row, Index column) {
-        auto const& axes = operands.geometry.axes;
-        Position const corner = position_in(operands.patch, b, frame, row * tile_side, column * tile_side);
-        R tile[tile_points];
-        unrolled<tile_span>([&](int i) {
-          unrolled<tile_span>([&](int j) {
-            // Samples that no output of the patch needs may be on another rank.
-            bool const needed =
-                corner.h + i < operands.patch.sides[1].end + 2 && corner.w + j < operands.patch.sides[2].end + 2;
-            Position const p{corner.batch, axes[0].sample(corner.t), axes[1].sample(corner.h, i),
-                             axes[2].sample(corner.w, j)};
-            tile[i * tile_span + j] =
-                needed ? static_cast<R>(operands.sample(group * operands.geometry.inputs + c, p)) : R{0};
-          });
-        });
-        unrolled<tile_span>([&](int i) { to_points<tile_span>(tile + i); });
-        unrolled<tile_span>([&](int i) { to_points<1>(tile + i * tile_span); });
-        unrolled<tile_points>([&](int point) { points(group, point, c, frame, b, row, column) = tile[point]; });
-      });
-}
-
-template <class T>
-void transform_outputs(Space const& space, Operands<T> const& operands, In<Real<T>, 7> points) {
-  using R = Real<T>;
-  for_each(
-      space, "shardops::conv3d::winograd_output", grid_of_tiles(points),
-      KOKKOS_LAMBDA(Index group, Index c, Index frame, Index b, Index row, Index column) {
-        R tile[tile_points];
-        unrolled<tile_points>([&](int point) { tile[point] = points(group, point, c, frame, b, row, column); });
-        unrolled<tile_span>([&](int i) { to_outputs<tile_span>(tile + i); });
-        unrolled<tile_side>([&](int i) { to_outputs<1>(tile + i * tile_span); });
-        Index const output = group * operands.geometry.outputs + c;
-        R const bias = operands.bias(output);
-        unrolled<tile_side>([&](int i) {
-          unrolled<tile_side>([&](int j) {
-            Position const p = position_in(operands.patch, b, frame, row * tile_side + i, column * tile_side + j);
-            if (p.h >= operands.patch.sides[1].end || p.w >= operands.patch.sides[2].end) return;
-            operands.y(output, p) = tile[i * tile_span + j] + bias;
-          });
-        });
-      });
-}
-
-/// `gains` is [group, input].
-template <class T>
-void find_drowned(Space const& space, Operands<T> const& operands, In<Real<T>, 2> gains, Out<Real<T>, 5> magnitudes,
-                  Out<bool, 5> drowned) {
-  using R = Real<T>;
-  for_each(
-      space, "shardops::conv3d::winograd_magnitudes", grid_of(magnitudes),
-      KOKKOS_LAMBDA(Index group, Index b, Index t, Index h, Index w) {
-        auto const& axes = operands.geometry.axes;
-        Position const p = position_in(operands.patch, b, t, h, w);
-        Position const sample{p.batch, axes[0].sample(p.t), axes[1].sample(p.h), axes[2].sample(p.w)};
-        R largest = 0;
-        for (Index c = 0; c < side(gains, 1); ++c) {
-          R const value = operands.sample(group * side(gains, 1) + c, sample) * gains(group, c);
-          largest = greater(largest, greater(value, -value));
-        }
-        magnitudes(group, b, t, h, w) = largest;
-      });
-  for_each(
-      space, "shardops::conv3d::winograd_drowned", grid_of(drowned),
-      KOKKOS_LAMBDA(Index group, Index b, Index t, Index h, Index w) {
-        Index const top = h / tile_side * tile_side;
-        Index const left = w / tile_side * tile_side;
-        R largest = 0;
-        for (Index frame = t; frame < t + 3; ++frame) {
-          for (Index i = top; i < lesser<Index>(top + tile_span, side(magnitudes, 3)); ++i) {
-            for (Index j = left; j < lesser<Index>(left + tile_span, side(magnitudes, 4)); ++j) {
-              largest = greater(largest, magnitudes(group, b, frame, i, j));
-            }
-          }
-        }
-        drowned(group, b, t, h, w) =
-            is_drowned(largest, [&](int kt, int kh, int kw) { return magnitudes(group, b, t + kt, h + kh, w + kw); });
-      });
-}
-
-/// The transforms spread a NaN or an infinity over its tile, and a huge value's rounding errors too.
-template <class T>
-void redo_spoiled(Space const& space, Operands<T> const& operands, In<T, 5> weight, In<bool, 5> drowned) {
-  for_each(
-      space, "shardops::conv3d::winograd_redo", grid_over(side(weight, 0), operands.patch),
-      KOKKOS_LAMBDA(Index output, Index b, Index t, Index h, Index w) {
-        Position const p = position_in(operands.patch, b, t, h, w);
-        if (operands.y(output, p) * 0 != 0 || drowned(output / operands.geometry.outputs, b, t, h, w)) {
-          operands.y(output, p) = direct_sum<T>(operands, weight, output, p);
-        }
-      });
-}
-
-/// `points` is [group, point along H, point along W, kt, output, input].
-template <class T>
-void transform_filters(Space const& space, In<T, 5> weight, Out<Real<T>, 6> points) {
-  for_each(
-      space, "shardops::conv3d::transform_weights", grid_of(points),
-      KOKKOS_LAMBDA(Index group, Index i, Index j, Index kt, Index output, Index input) {
-        double sum = 0;
-        for (int kh = 0; kh < 3; ++kh) {
-          for (int kw = 0; kw < 3; ++kw) {
-            sum += weight_share(tile_side, i, kh) * weight_share(tile_side, j, kw) *
-                   static_cast<Real<T>>(weight(group * side(points, 4) + output, input, kt, kh, kw));
-          }
-        }
-        points(group, i, j, kt, output, input) = static_cast<Real<T>>(sum);
-      });
-}
-
-template <class T>
-class DeviceWinograd final : public Conv3dKernel<T> {
-  using R = Real<T>;
-  using Views = WinogradViews<R>;
+  using Views = WinogradViews<R, Point>;
 
  public:
   static bool applies(Problem const& problem) {
@@ -200,29 +45,36 @@ class DeviceWinograd final : public Conv3dKernel<T> {
 
   /// The points are float32, which would take bfloat16 off the tensor cores.
   static bool pays(Problem const& problem) {
-    return lesser(problem.geometry.inputs, problem.geometry.outputs) >= 32 && problem.operand != Element::bfloat16;
+    return lesser(problem.geometry.inputs, problem.geometry.outputs) >= 32 && problem.operand != Element::bfloat16 &&
+           (!is_scaled<Point> || has_tensor_cores());
   }
 
   static KernelMemory memory(Problem const& problem) {
-    return {PlainWeights<T>::bytes(problem.geometry) +
-                real(weight_points(problem.geometry) + problem.geometry.groups * problem.geometry.inputs) * sizeof(R),
-            workspace_for<Views>(problem.geometry, largest_piece<Views>(problem))};
+    Geometry const& geometry = problem.geometry;
+    return {PlainWeights<T>::bytes(geometry) + real(volume(filter_shape(problem))) * sizeof(Point) +
+                real(geometry.groups * (geometry.inputs + geometry.outputs)) * sizeof(R),
+            workspace_for<Views>(problem, largest_piece<Views>(problem))};
   }
 
-  DeviceWinograd(Space const& /*space*/, Problem const& problem)
-      : groups_(problem.geometry.groups),
+  WinogradIn(Space const& /*space*/, Problem const& problem)
+      : problem_(problem),
         weights_(problem.geometry),
-        points_("shardops::conv3d::winograd_weights", weight_points(problem.geometry)),
-        gains_("shardops::conv3d::gains", groups_ * problem.geometry.inputs),
+        points_("shardops::conv3d::winograd_weights", volume(filter_shape(problem))),
+        gains_("shardops::conv3d::gains", problem.geometry.groups * problem.geometry.inputs),
+        filter_sizes_("shardops::conv3d::filter_sizes", problem.geometry.groups * problem.geometry.outputs),
         piece_(largest_piece<Views>(problem)) {}
 
-  std::string method() const override { return "winograd F(1x4x4, 3x3x3) (team)"; }
+  std::string method() const override {
+    char const* const points = !is_scaled<Point>                ? ""
+                               : parts_of<Point>(problem_) == 2 ? " in split float16"
+                                                                : " in float16";
+    return std::string("winograd F(1x4x4, 3x3x3)") + points + " (team)";
+  }
 
   void set_weights(Space const& space, In<T, 5> weight) override {
     weights_.set(space, weight);
-    find_gains<T>(space, weight, view_of(gains_, groups_, side(weight, 1)));
-    transform_filters<T>(
-        space, weight, view_of(points_, groups_, tile_span, tile_span, 3, side(weight, 0) / groups_, side(weight, 1)));
+    find_gains<T>(space, weight, gains());
+    transform_filters<T, Point>(space, weight, gains(), view_of(filter_sizes_), filters());
   }
 
   void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override {
@@ -230,35 +82,71 @@ class DeviceWinograd final : public Conv3dKernel<T> {
   }
 
  private:
-  static Index weight_points(Geometry const& geometry) { return geometry.weights() / 9 * tile_points; }
+  static Shape filter_shape(Problem const& problem) {
+    Geometry const& geometry = problem.geometry;
+    return {parts_of<Point>(problem), geometry.groups, tile_points, geometry.outputs, round_up(3 * geometry.inputs, 8)};
+  }
+  Out<Point, 5> filters() const { return shaped_view<5>(points_.data(), filter_shape(problem_)); }
+  Out<R, 2> gains() const { return view_of(gains_, problem_.geometry.groups, problem_.geometry.inputs); }
 
   void run_piece(Space const& space, Operands<T> const& piece, Workspace workspace) const {
-    Views const views(piece.geometry, piece.patch.extent(), workspace);
-    Index const inputs = piece.geometry.inputs;
-    Index const outputs = piece.geometry.outputs;
-    Index const in_frame = side(views.inputs, 4) * side(views.inputs, 5) * side(views.inputs, 6);
-    Index const input_tiles = side(views.inputs, 3) * in_frame;
-    Index const output_tiles = side(views.outputs, 3) * in_frame;
-    Batch const batch{groups_ * tile_points, 3 * outputs * inputs, inputs * input_tiles, outputs * output_tiles};
-    transform_inputs(space, piece, views.inputs);
-    for (Index kt = 0; kt < 3; ++kt) {
-      Matrix<R const> const weights(points_.data() + kt * outputs * inputs, outputs, inputs);
-      Matrix<R const> const frames(views.inputs.data() + kt * in_frame, inputs, output_tiles, input_tiles);
-      Matrix<R> const sums(views.outputs.data(), outputs, output_tiles);
-      gemm<R>(space, {weights, Factor::plain, frames, Factor::plain, sums, 1, kt == 0 ? R{0} : R{1}}, batch);
-    }
-    transform_outputs<T>(space, piece, views.outputs);
-    find_drowned<T>(space, piece, view_of(gains_, groups_, inputs), views.magnitudes, views.drowned);
-    redo_spoiled<T>(space, piece, weights_.view(), views.drowned);
+    Tiles const tiles(piece.patch.extent());
+    Views const views(problem_, piece.patch.extent(), workspace);
+    find_magnitudes<T>(space, piece, gains(), views.magnitudes);
+    find_drowned<R>(space, tiles, views.magnitudes, is_scaled<Point>, views.drowned, views.scales);
+    transform_inputs<T, Point>(space, piece, tiles, gains(), views.scales, views.inputs);
+    for (Index frame = 0; frame < tiles.frames; ++frame) multiply(space, views, frame);
+    transform_outputs<T, Point>(space, piece, tiles, views.outputs,
+                                {view_of(filter_sizes_), views.scales, views.drowned}, weights_.view());
   }
 
-  Index groups_;
+  void multiply(Space const& space, Views const& views, Index frame) const {
+    Out<Point, 5> const weights = filters();
+    auto const step = [](auto const& view, int axis) { return static_cast<Index>(view.stride(axis)); };
+    Index const outputs = side(weights, 3);
+    Index const depth = 3 * side(views.inputs, 4);
+    Index const tiles = side(views.inputs, 5);
+    auto const add = [&](Index weight_part, Index sample_part, R beta) {
+      Point const* const samples =
+          views.inputs.data() + sample_part * step(views.inputs, 0) + frame * step(views.inputs, 3);
+      gemm<Point>(space,
+                  {{weights.data() + weight_part * step(weights, 0), outputs, depth, side(weights, 4)},
+                   Factor::plain,
+                   {samples, depth, tiles},
+                   Factor::plain,
+                   {views.outputs.data() + frame * step(views.outputs, 2), outputs, tiles},
+                   1,
+                   beta},
+                  {side(weights, 1) * tile_points, step(weights, 2), step(views.inputs, 2), step(views.outputs, 1)});
+    };
+    add(0, 0, 0);
+    if (side(weights, 0) == 1) return;
+    add(1, 0, 1);
+    add(0, 1, 1);
+  }
+
+  Problem problem_;
   PlainWeights<T> weights_;
-  Buffer<R> points_;
+  Buffer<Point> points_;
   Buffer<R> gains_;
+  Buffer<R> filter_sizes_;
   Extent piece_;
 };
 
+template <class T>
+using DeviceWinograd = WinogradIn<T, Real<T>>;
+/// float64 has no such form.
+template <class T>
+using DeviceWinogradFloat16 = WinogradIn<T, std::conditional_t<std::is_same_v<T, double>, double, float16>>;
+
 Entry device_winograd() { return Entry::of<DeviceWinograd>("device_winograd", Kernel::team); }
+
+Entry device_winograd_float16() {
+  Entry entry = Entry::of<DeviceWinogradFloat16>("device_winograd_float16", Kernel::team);
+  entry.applies = [](Problem const& problem) {
+    return problem.operand != Element::float64 && DeviceWinogradFloat16<float>::applies(problem);
+  };
+  return entry;
+}
 
 }  // namespace shardops::conv3d

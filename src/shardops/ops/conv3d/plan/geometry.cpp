@@ -97,6 +97,11 @@ bool Geometry::suits_winograd() const {
                      [](Axis const& axis) { return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1; });
 }
 
+bool Geometry::is_pointwise() const {
+  return std::all_of(std::begin(axes), std::end(axes),
+                     [](Axis const& axis) { return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0; });
+}
+
 Range Geometry::needed(int axis, Range range) const {
   if (range.empty()) return {};
   Axis const& along = axes[axis];

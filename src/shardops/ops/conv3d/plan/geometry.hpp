@@ -64,6 +64,8 @@ struct Geometry {
   Patch input_patch() const { return patch_of({batch, axes[0].input, axes[1].input, axes[2].input}); }
   Shape output_shape() const { return extents(patch_of(extent()).box({0, groups * outputs})); }
   bool suits_winograd() const;
+  /// Whether each output reads its own position alone.
+  bool is_pointwise() const;
   /// The part of x, along `axis`, within which `range` of the outputs reads.
   Range needed(int axis, Range range) const;
 };

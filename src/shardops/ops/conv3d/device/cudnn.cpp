@@ -1,0 +1,279 @@
+// Copies a piece of x to channels-last order, with its padding and halos, for cuDNN, and copies the sums back with the
+// bias.
+
+#include "shardops/exec/conv/vendor_conv.hpp"
+#include "shardops/ops/conv3d/device/common.hpp"
+#include "shardops/ops/conv3d/device/samples.hpp"
+
+namespace shardops::conv3d {
+
+/// The positions of a box, numbered in row-major order. There are fewer than 2^31.
+class FlatBox {
+ public:
+  FlatBox(Position const& first, Index batch, std::array<Index, 3> const& sides)
+      : first_(first),
+        frames_(sides[0]),
+        rows_(sides[1]),
+        columns_(sides[2]),
+        size_(batch * frames_ * rows_ * columns_) {}
+
+  KOKKOS_FORCEINLINE_FUNCTION Index size() const { return size_; }
+  KOKKOS_FORCEINLINE_FUNCTION Position operator[](Index number) const {
+    auto const i = static_cast<unsigned>(number);
+    unsigned const row = i / columns_;
+    unsigned const frame = row / rows_;
+    return {first_.batch + frame / frames_, first_.t + frame % frames_, first_.h + row % rows_,
+            first_.w + i % columns_};
+  }
+
+ private:
+  Position first_;
+  unsigned frames_;
+  unsigned rows_;
+  unsigned columns_;
+  Index size_;
+};
+
+/// `to` is [position, group, channel], and gets the channels of each group from `first` on, with zeros after the last.
+/// A team reads along positions and writes along channels.
+template <class T>
+void to_channels_last(Space const& space, Operands<T> const& operands, FlatBox const& box, Index first, Out<T, 3> to) {
+  constexpr int width = 16 / sizeof(T);
+  using Vector = Run<T, width>;
+  constexpr int tile_positions = 128;
+  constexpr int tile_vectors = 8;
+  constexpr int pitch = tile_vectors + 1;
+  constexpr int tile_bytes = tile_positions * pitch * sizeof(Vector);
+  auto const in_group = static_cast<int>(side(to, 2) / width);
+  Out<Vector, 2> const vectors = view_of(reinterpret_cast<Vector*>(to.data()), box.size(), side(to, 1) * in_group);
+  for_each_team(
+      space, "shardops::conv3d::to_channels_last",
+      grid(ceil_div(box.size(), tile_positions), ceil_div(side(vectors, 1), tile_vectors)), tile_positions,
+      tile_bytes + sizeof(Vector), KOKKOS_LAMBDA(Team const& team, Index down, Index across) {
+        auto* const tile =
+            static_cast<Vector*>(team.team_scratch(0).get_shmem_aligned(int{tile_bytes}, sizeof(Vector)));
+        auto const rows = static_cast<int>(lesser<Index>(tile_positions, box.size() - down * tile_positions));
+        auto const left = static_cast<int>(across * tile_vectors);
+        auto const columns = static_cast<int>(lesser<Index>(tile_vectors, side(vectors, 1) - left));
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows), [&](int row) {
+          Channels<T> const samples = operands.samples(box[down * tile_positions + row]);
+          Vector loaded[tile_vectors];
+          int group = left / in_group;
+          int in_its_group = left % in_group;
+          SHARDOPS_UNROLLED
+          for (int column = 0; column < tile_vectors; ++column) {
+            Index const c = first + in_its_group * width;
+            auto const count = static_cast<int>(
+                column < columns && samples.first != nullptr ? lesser<Index>(width, operands.geometry.inputs - c) : 0);
+            Index at = (group * operands.geometry.inputs + c) * samples.step;
+            SHARDOPS_UNROLLED
+            for (int k = 0; k < width; ++k, at += samples.step)
+              loaded[column].values[k] = k < count ? samples.first[at] : T{};
+            if (++in_its_group < in_group) continue;
+            in_its_group = 0;
+            ++group;
+          }
+          SHARDOPS_UNROLLED
+          for (int column = 0; column < tile_vectors; ++column) tile[row * pitch + column] = loaded[column];
+        });
+        team.team_barrier();
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, rows * columns), [&](int i) {
+          int const row = columns == tile_vectors ? i / tile_vectors : i / columns;
+          int const column = i - row * columns;
+          vectors(down * tile_positions + row, left + column) = tile[row * pitch + column];
+        });
+      });
+}
+
+/// y = sums + bias. `sums` is [position, group, output]. A thread reads one whole sector of memory, and neighbouring
+/// threads write neighbouring positions.
+template <class T>
+void from_channels_last(Space const& space, In<float, 3> sums, FlatBox const& box, Operands<T> const& operands) {
+  constexpr int width = ConvShape::channel_unit;
+  constexpr int lanes = 64;
+  for_each(
+      space, "shardops::conv3d::from_channels_last",
+      grid(ceil_div(box.size(), lanes), side(sums, 1), side(sums, 2) / width, lanes),
+      KOKKOS_LAMBDA(Index down, Index group, Index across, Index lane) {
+        Index const position = down * lanes + lane;
+        if (position >= box.size()) return;
+        auto const run = *reinterpret_cast<Run<float, width> const*>(&sums(position, group, across * width));
+        Index const output = group * operands.geometry.outputs + across * width;
+        Index const count = operands.geometry.outputs - across * width;
+        float biases[width];
+        SHARDOPS_UNROLLED
+        for (int k = 0; k < width; ++k) biases[k] = k < count ? operands.bias(output + k) : 0;
+        float* const first = &operands.y(output, box[position]);
+        SHARDOPS_UNROLLED
+        for (int k = 0; k < width; ++k) {
+          if (k < count) first[k * operands.y.stride(1)] = run.values[k] + biases[k];
+        }
+      });
+}
+
+/// `to` is [group, output, tap, input], padded with zeros, and gets the inputs from `first` on.
+template <class T>
+void filters_to_channels_last(Space const& space, In<T, 5> weight, Index first, Out<T, 4> to) {
+  In<T, 4> const filters = reshaped(weight, side(to, 0), side(weight, 0) / side(to, 0), side(weight, 1), side(to, 2));
+  for_each(
+      space, "shardops::conv3d::order_weights", grid_of(to),
+      KOKKOS_LAMBDA(Index group, Index output, Index tap, Index input) {
+        bool const exists = output < side(filters, 1) && first + input < side(filters, 2);
+        to(group, output, tap, input) = exists ? filters(group, output, first + input, tap) : T{};
+      });
+}
+
+/// How a problem goes to the library: with a group's channels padded, and its inputs in runs, a call for each.
+struct CudnnCalls {
+  static constexpr Index unit = ConvShape::channel_unit;
+
+  explicit CudnnCalls(Problem const& problem)
+      : geometry(problem.geometry),
+        tf32(problem.options.tf32 && problem.operand == Element::float32),
+        // A call sums in one run, whose errors pile up: by the term in float32, and by 16 terms on tensor cores.
+        most_terms(tf32                                  ? 65536
+                   : problem.operand == Element::float32 ? 864
+                                                         : 4096),
+        inputs(round_up(geometry.inputs, unit)),
+        outputs(round_up(geometry.outputs, unit)) {
+    while (2 * run * geometry.taps() <= most_terms) run *= 2;
+  }
+
+  /// The call for the inputs from `first` on.
+  ConvShape shape(Extent const& piece, Index first = 0) const {
+    ConvShape shape{piece[0], geometry.groups, lesser(run, inputs - first), outputs};
+    for (int i = 0; i < 3; ++i) {
+      Axis const& axis = geometry.axes[i];
+      shape.sides[i] = axis.reach(piece[1 + i]);
+      shape.kernel[i] = axis.kernel;
+      shape.stride[i] = piece[1 + i] > 1 ? axis.stride : 1;
+      shape.dilation[i] = axis.kernel > 1 ? axis.dilation : 1;
+    }
+    shape.tf32 = tf32;
+    shape.accumulates = first > 0;
+    return shape;
+  }
+
+  /// Of the larger of a call's x and y.
+  double values(Extent const& piece) const {
+    ConvShape const call = shape(piece);
+    double const samples = positions_in({call.batch, call.sides[0], call.sides[1], call.sides[2]});
+    return real(call.groups) * greater(samples * real(call.inputs), positions_in(piece) * real(outputs));
+  }
+
+  double weights() const { return real(geometry.groups * geometry.taps()) * real(outputs) * real(inputs); }
+
+  Geometry geometry;
+  bool tf32;
+  Index most_terms;
+  Index inputs;
+  Index outputs;
+  Index run = unit;
+};
+
+template <class T>
+struct CudnnViews {
+  CudnnViews(Problem const& problem, Extent const& piece, Workspace& workspace)
+      : library(workspace.take_part(vendor_conv_workspace_bytes(CudnnCalls(problem).shape(piece)))) {
+    ConvShape const call = CudnnCalls(problem).shape(piece);
+    samples =
+        workspace.take<T>(call.batch, call.sides[0], call.sides[1], call.sides[2], call.groups, call.inputs).data();
+    sums = workspace.take<float>(patch_of(piece).size(), call.groups, call.outputs);
+  }
+
+  Workspace library;
+  T* samples;
+  Out<float, 3> sums;
+};
+
+template <class T>
+class DeviceCudnn final : public Conv3dKernel<T> {
+  using Views = CudnnViews<T>;
+  static constexpr bool has_type = !std::is_same_v<T, double>;
+
+ public:
+  /// A filter's whole reach is copied, however it is dilated.
+  static bool applies(Problem const& problem) {
+    if (!has_type || problem.options.algorithm == Conv3dAlgorithm::winograd) return false;
+    CudnnCalls const calls(problem);
+    return calls.run * problem.geometry.taps() <= calls.most_terms && calls.inputs <= 128 * calls.run &&
+           calls.values({1, 1, 1, 1}) <= 0x1p22 && calls.weights() <= ConvShape::most_values && has_vendor_conv();
+  }
+
+  static bool pays(Problem const& problem) {
+    Geometry const& geometry = problem.geometry;
+    return !geometry.is_pointwise() && geometry.outputs > 2 &&
+           (geometry.groups == 1 || lesser(geometry.inputs, geometry.outputs) >= CudnnCalls::unit);
+  }
+
+  static KernelMemory memory(Problem const& problem) {
+    return {CudnnCalls(problem).weights() * sizeof(T), workspace_for<Views>(problem, piece_for(problem))};
+  }
+
+  DeviceCudnn(Space const& /*space*/, Problem const& problem)
+      : problem_(problem),
+        calls_(problem),
+        weights_("shardops::conv3d::weights", static_cast<Index>(calls_.weights())),
+        piece_(piece_for(problem)) {
+    if constexpr (has_type) {
+      for (Tiling::Kind const& kind : Tiling(patch_of(problem.extent), piece_).kinds()) {
+        for (Index first = 0; first < calls_.inputs; first += calls_.run) {
+          plan_vendor_conv<T, float>(calls_.shape(kind.extent, first));
+        }
+      }
+    }
+  }
+
+  std::string method() const override { return calls_.tf32 ? "direct, cuDNN in TF32 (team)" : "direct, cuDNN (team)"; }
+
+  void set_weights(Space const& space, In<T, 5> weight) override {
+    for (Index first = 0; first < calls_.inputs; first += calls_.run) {
+      if constexpr (has_type) filters_to_channels_last<T>(space, weight, first, filters(first));
+    }
+  }
+
+  void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override {
+    for_each_piece(operands, piece_, progress, [&](Operands<T> const& piece) { run_piece(space, piece, workspace); });
+  }
+
+ private:
+  static Extent piece_for(Problem const& problem) {
+    CudnnCalls const calls(problem);
+    return shrink(problem.extent, [&](Extent const& piece) {
+      return calls.values(piece) <= ConvShape::most_values &&
+             workspace_for<Views>(problem, piece) <= problem.workspace_limit();
+    });
+  }
+
+  Out<T, 4> filters(Index first) const {
+    Geometry const& geometry = problem_.geometry;
+    return view_of(weights_.data() + first * (weights_.size() / calls_.inputs), geometry.groups, calls_.outputs,
+                   geometry.taps(), lesser(calls_.run, calls_.inputs - first));
+  }
+
+  void run_piece([[maybe_unused]] Space const& space, Operands<T> const& piece, Workspace workspace) const {
+    Extent const extent = piece.patch.extent();
+    Views const views(problem_, extent, workspace);
+    if constexpr (has_type) {
+      auto const& axes = piece.geometry.axes;
+      Position const corner = position_in(piece.patch);
+      Position const sample{corner.batch, axes[0].sample(corner.t), axes[1].sample(corner.h), axes[2].sample(corner.w)};
+      for (Index first = 0; first < calls_.inputs; first += calls_.run) {
+        ConvShape const call = calls_.shape(extent, first);
+        FlatBox const box(sample, call.batch, call.sides);
+        to_channels_last<T>(space, piece, box, first, view_of(views.samples, box.size(), call.groups, call.inputs));
+        vendor_conv<T, float>(space, call, views.samples, filters(first).data(), views.sums.data(), views.library);
+      }
+      from_channels_last<T>(space, views.sums, {corner, extent[0], {extent[1], extent[2], extent[3]}}, piece);
+    }
+  }
+
+  Problem problem_;
+  CudnnCalls calls_;
+  Buffer<T> weights_;
+  Extent piece_;
+};
+
+Entry device_cudnn() { return Entry::of<DeviceCudnn>("device_cudnn", Kernel::team); }
+
+}  // namespace shardops::conv3d
