@@ -86,7 +86,7 @@ void check(Comm const& comm, Convolution const& unrounded, Partition partition, 
     indices = slice(indices, problem.y_shape(), box);
     std::vector<double> const values = y.values();
     for (std::size_t i = 0; i < values.size(); ++i) got[static_cast<std::size_t>(indices[i])] = values[i];
-    EXPECT_TRUE(close(got, want, tolerance<T>));
+    EXPECT_TRUE(close(got, want, tolerance_for<T>(problem.options)));
     Index covered = volume(box);
     comm.sum(&covered, 1);
     EXPECT_EQ(covered, volume(problem.y_shape()) * (partition == Partition::input_channels ? comm.size() : 1));

@@ -46,7 +46,7 @@ void check(Convolution const& unrounded, Shape const& usual_shape) {
     EXPECT_EQ(plan.scratch_bytes(), memory.scratch_bytes);
     Tensor<Real<T>, 5> const y(problem.y_shape());
     plan.run(Space(), x.view(), y.view(), to_device("scratch", std::vector<char>(plan.scratch_bytes(), '\xff')));
-    EXPECT_TRUE(close(y.values(), want, problem.options.tf32 ? 5e-3 : tolerance<T>));
+    EXPECT_TRUE(close(y.values(), want, tolerance_for<T>(problem.options)));
   }
 }
 

@@ -32,6 +32,13 @@ Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dO
 /// Small, and with every option drawn. Half suit Winograd, and some are pointwise.
 Convolution random_convolution(Random& random);
 
+/// The error that a kernel may have. One rounds bfloat16 operands again.
+template <class T>
+double tolerance_for(Conv3dOptions const& options) {
+  bool const rounds_again = sizeof(T) == 2 && std::string(options.kernel_name) == "device_winograd_float16";
+  return options.tf32 || rounds_again ? 5e-3 : tolerance<T>;
+}
+
 /// With its operands as type T holds them.
 template <class T>
 Convolution rounded(Convolution problem) {

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "conv3d/plain.hpp"
+#include "shardops/core/error.hpp"
 
 namespace shardops::test {
 namespace {
@@ -35,7 +36,7 @@ Buffer<T> on_device(std::vector<double> const& values) {
 
 template <class T, class Y>
 void check_vendor_conv(double bound, bool tf32 = false) {
-  ConvShape shape{2, 2, 8, 16, {4, 7, 9}, {2, 3, 3}, {1, 2, 1}, {0, 1, 2}, {1, 1, 2}, tf32};
+  ConvShape const shape{2, 2, 8, 16, {4, 7, 9}, {2, 3, 3}, {1, 2, 1}, {0, 1, 2}, {1, 1, 2}, tf32};
   Convolution problem =
       convolution({2, 16, 4, 7, 9}, {32, 8, 2, 3, 3}, {shape.stride, shape.padding, shape.dilation, shape.groups});
   problem.bias.clear();
@@ -44,16 +45,12 @@ void check_vendor_conv(double bound, bool tf32 = false) {
   }
   auto const x = on_device<T>(channels_last(problem.x, problem.x_shape));
   auto const weight = on_device<T>(channels_last(problem.weight, problem.weight_shape));
-  std::vector<double> want = channels_last(problem.y(), problem.y_shape());
+  std::vector<double> const want = channels_last(problem.y(), problem.y_shape());
   auto const y = on_device<Y>(std::vector<double>(want.size(), std::nan("")));
   Buffer<char> const workspace("workspace", vendor_conv_workspace_bytes(shape));
-  for (bool const accumulates : {false, true}) {
-    shape.accumulates = accumulates;
-    vendor_conv<T, Y>(Space(), shape, x.data(), weight.data(), y.data(), Workspace(workspace));
-    auto const got = to_host(Space(), y.data(), y.size());
-    EXPECT_TRUE(close({got.begin(), got.end()}, want, bound)) << accumulates;
-    for (double& value : want) value *= 2;
-  }
+  vendor_conv<T, Y>(Space(), shape, x.data(), weight.data(), y.data(), Workspace(workspace));
+  auto const got = to_host(Space(), y.data(), y.size());
+  EXPECT_TRUE(close({got.begin(), got.end()}, want, bound));
 }
 
 TEST_F(VendorConv, Float32IsRoundedOnlyWhereThatIsAllowed) {

@@ -297,6 +297,12 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   if (it.is_final || !is_valid(it)) return CUDNN_STATUS_BAD_PARAM;
   if (it.kind == execution_plan) it.engine = it.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine;
   it.is_final = it.engine == nullptr || it.engine->is_supported;
+  // Which mixed types there are depends on the version and the GPU. Here only bfloat16 may have another result.
+  if (it.kind == graph) {
+    Forward const f(it.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
+    Index const operand = f.x.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    it.is_final = operand == CUDNN_DATA_BFLOAT16 || operand == f.y.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  }
   return it.is_final ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -98,8 +99,9 @@ inline Descriptor channels_last(Index id, cudnnDataType_t type, Index count, Ind
       .finalize();
 }
 
-inline Descriptor graph_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDataType_t operand,
-                           cudnnDataType_t result) {
+/// None if cuDNN refuses the types or the shape.
+inline std::optional<Descriptor> graph_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDataType_t operand,
+                                          cudnnDataType_t result) {
   cudnnDataType_t const sums = CUDNN_DATA_FLOAT;
   cudnnConvolutionMode_t const mode = CUDNN_CROSS_CORRELATION;
   Descriptor const convolution = Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
@@ -112,7 +114,7 @@ inline Descriptor graph_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDa
                                      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, shape.stride)
                                      .finalize();
   float const alpha = 1;
-  float const beta = shape.accumulates ? 1 : 0;
+  float const beta = 0;
   Index const outputs = shape.groups * shape.outputs;
   Descriptor const operation =
       Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
@@ -125,40 +127,45 @@ inline Descriptor graph_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDa
                              {shape.output_side(0), shape.output_side(1), shape.output_side(2)}))
           .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution)
           .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, &alpha)
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, &beta)
-          .finalize();
-  return Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
-      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle)
-      .finalize();
+          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, &beta);
+  if (!operation.try_finalize()) return {};
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation).set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle);
+  if (!graph.try_finalize()) return {};
+  return graph;
 }
 
+enum class TensorCores { forbidden, allowed, required };
+
 /// Whether an engine sums plain products in float32, in a fixed order. Transforms would spread a NaN.
-inline bool is_sound(Descriptor const& configuration, bool may_use_tensor_cores) {
+inline bool is_sound(Descriptor const& configuration, TensorCores wanted) {
   Descriptor const engine =
       configuration.get_all(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   Index const count =
       engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(), notes.size());
-  return std::all_of(notes.begin(), notes.begin() + lesser<Index>(count, notes.size()), [&](auto note) {
-    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && may_use_tensor_cores);
-  });
+  auto const having = [&](cudnnBackendNumericalNote_t note) {
+    return std::count(notes.begin(), notes.begin() + lesser<Index>(count, notes.size()), note);
+  };
+  Index const tensor_cores = having(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  return tensor_cores + having(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) == count &&
+         wanted != (tensor_cores > 0 ? TensorCores::forbidden : TensorCores::required);
 }
 
 /// The first sound engine that cuDNN's heuristics offer. Timing them would let results vary from run to run.
-inline Descriptor plan_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDataType_t operand, cudnnDataType_t result,
-                          Index workspace_bytes) {
-  Descriptor const graph = graph_of(handle, shape, operand, result);
+inline std::optional<Descriptor> plan_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDataType_t operand,
+                                         cudnnDataType_t result, TensorCores wanted, Index workspace_bytes) {
+  std::optional<Descriptor> const graph = graph_of(handle, shape, operand, result);
+  if (!graph) return {};
   for (cudnnBackendHeurMode_t const mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor advice(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    advice.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+    advice.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, *graph)
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode);
     if (!advice.try_finalize()) continue;
     Index const count = advice.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, nullptr, 0);
     for (Descriptor const& configuration :
          advice.get_all(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)) {
-      if (!is_sound(configuration, shape.tf32 || operand != CUDNN_DATA_FLOAT)) continue;
+      if (!is_sound(configuration, wanted)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle)
           .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
@@ -168,7 +175,7 @@ inline Descriptor plan_of(cudnnHandle_t handle, ConvShape const& shape, cudnnDat
       if (bytes <= workspace_bytes) return plan;
     }
   }
-  throw RunError("cuDNN has no engine for a convolution; SHARDOPS_CUDNN=0 does without it");
+  return {};
 }
 
 /// `tensors` are in the order of their ids.

@@ -1,7 +1,7 @@
 #include "shardops/exec/conv/vendor_conv.hpp"
 
-#include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/gpu_api.hpp"
+#include "shardops/exec/team.hpp"
 
 #ifdef SHARDOPS_HAS_CUDNN
 #include <cstdlib>
@@ -16,6 +16,21 @@ namespace {
 
 /// cuDNN gets a workspace that is aligned as cudaMalloc's memory is.
 constexpr Index conv_alignment = 256;
+/// Engines that need more would copy the tensors.
+constexpr Index engine_bytes = Index{1} << 20;
+
+struct ConvViews {
+  ConvViews(ConvShape const& shape, bool widens, Workspace& workspace)
+      : engine(workspace.take<char>(engine_bytes + conv_alignment)),
+        x(workspace.take<float>(widens ? shape.batch : 0, shape.sides[0], shape.sides[1], shape.sides[2],
+                                shape.groups * shape.inputs)),
+        weight(workspace.take<float>(widens ? shape.groups * shape.outputs : 0, shape.kernel[0], shape.kernel[1],
+                                     shape.kernel[2], shape.inputs)) {}
+
+  Out<char, 1> engine;
+  Out<float, 5> x;
+  Out<float, 5> weight;
+};
 
 #ifdef SHARDOPS_HAS_CUDNN
 
@@ -32,14 +47,14 @@ class ConvLibrary {
     return start() == CUDNN_STATUS_SUCCESS;
   }
 
-  /// Calls `use(handle, plan)`.
+  /// Calls `use(handle, plan, widens)`. If it widens, the plan is for operands in float32.
   template <class T, class Y, class Use>
   void with_plan(ConvShape const& shape, Use const& use) {
     std::lock_guard const lock(mutex_);
     cudnn::check(start());
-    Key const key{{{cudnn::type_of<T>, cudnn::type_of<Y>, shape.batch},
-                   {shape.groups, shape.inputs, shape.outputs},
-                   {Index{shape.tf32}, Index{shape.accumulates}, 0},
+    Key const key{{{cudnn::type_of<T>, cudnn::type_of<Y>, Index{shape.tf32}},
+                   {shape.batch, shape.groups, shape.inputs},
+                   {shape.outputs, 0, 0},
                    shape.sides,
                    shape.kernel,
                    shape.stride,
@@ -48,15 +63,34 @@ class ConvLibrary {
     auto found = plans_.find(key);
     if (found == plans_.end()) {
       if (plans_.size() == most_plans) forget_plans();
-      Index const room = vendor_conv_workspace_bytes(shape) - conv_alignment;
-      found = plans_.emplace(key, cudnn::plan_of(handle_, shape, cudnn::type_of<T>, cudnn::type_of<Y>, room)).first;
+      found = plans_.emplace(key, make_plan(shape, cudnn::type_of<T>, cudnn::type_of<Y>)).first;
     }
-    use(handle_, found->second);
+    use(handle_, found->second.plan, found->second.widens);
   }
 
  private:
   using Key = std::array<std::array<Index, 3>, 8>;
+  struct Choice {
+    cudnn::Descriptor plan;
+    bool widens;
+  };
   static constexpr std::size_t most_plans = 1024;
+
+  Choice make_plan(ConvShape const& shape, cudnnDataType_t operand, cudnnDataType_t result) const {
+    using cudnn::TensorCores;
+    auto const plan_for = [&](cudnnDataType_t type, TensorCores wanted) {
+      return cudnn::plan_of(handle_, shape, type, result, wanted, engine_bytes);
+    };
+    bool const widens = operand != result;
+    if (widens && !std::getenv("WIDEN")) {  // KNOB
+      if (auto const plan = plan_for(operand, TensorCores::required)) return {*plan, false};
+    }
+    bool const is_true_float32 = operand == CUDNN_DATA_FLOAT && !shape.tf32;
+    if (auto const plan = plan_for(result, is_true_float32 ? TensorCores::forbidden : TensorCores::allowed)) {
+      return {*plan, widens};
+    }
+    throw RunError("cuDNN has no engine for a convolution; SHARDOPS_CUDNN=0 does without it");
+  }
 
   cudnnStatus_t start() {
     if (tried_) return status_;
@@ -79,14 +113,16 @@ class ConvLibrary {
   bool tried_ = false;
   cudnnStatus_t status_ = CUDNN_STATUS_SUCCESS;
   cudnnHandle_t handle_ = nullptr;
-  std::map<Key, cudnn::Descriptor> plans_;
+  std::map<Key, Choice> plans_;
 };
 
 #endif
 
 }  // namespace
 
-Index vendor_conv_workspace_bytes(ConvShape const& /*shape*/) { return (Index{1} << 16) + conv_alignment; }
+Index vendor_conv_workspace_bytes(ConvShape const& shape, bool may_widen) {
+  return Workspace::bytes_for([&](Workspace& workspace) { return ConvViews(shape, may_widen, workspace); });
+}
 
 #ifdef SHARDOPS_HAS_CUDNN
 
@@ -96,24 +132,44 @@ bool has_vendor_conv() {
   return !Kokkos::is_initialized() || ConvLibrary::instance().starts();
 }
 
+template <class T>
+float const* widened(Space const& space, T const* from, Out<float, 5> to) {
+  constexpr int run = 4;
+  auto const count = static_cast<Index>(to.size());
+  In<T, 1> const narrow = view_of(from, count);
+  Out<float, 1> const wide = reshaped(to, count);
+  Index const threads = ceil_div(count, run);
+  for_each(
+      space, "shardops::conv::widen", threads, KOKKOS_LAMBDA(Index i) {
+        float values[run];
+        for (int k = 0; k < run; ++k) values[k] = narrow(lesser(i + k * threads, count - 1));
+        for (int k = 0; k < run; ++k) {
+          if (i + k * threads < count) wide(i + k * threads) = values[k];
+        }
+      });
+  return to.data();
+}
+
 template <class T, class Y>
-void vendor_conv([[maybe_unused]] Space const& space, ConvShape const& shape, T const* x, T const* weight, Y* y,
-                 Workspace workspace) {
-  std::size_t room = vendor_conv_workspace_bytes(shape);
-  void* scratch = workspace.take<char>(room).data();
-  std::align(conv_alignment, room - conv_alignment, scratch, room);
-  ConvLibrary::instance().with_plan<T, Y>(shape, [&](cudnnHandle_t handle, cudnn::Descriptor const& plan) {
+void vendor_conv(Space const& space, ConvShape const& shape, T const* x, T const* weight, Y* y, Workspace workspace) {
+  ConvLibrary::instance().with_plan<T, Y>(shape, [&](cudnnHandle_t handle, cudnn::Descriptor const& plan, bool widens) {
+    ConvViews const views(shape, widens, workspace);
+    void* scratch = views.engine.data();
+    std::size_t room = views.engine.size();
+    std::align(conv_alignment, engine_bytes, scratch, room);
+    std::array<void const*, 3> tensors{x, weight, y};
+    if (widens) tensors = {widened(space, x, views.x), widened(space, weight, views.weight), y};
 #ifdef KOKKOS_ENABLE_CUDA
     cudnn::check(cudnnSetStream(handle, stream_of(space)));
 #endif
-    cudnn::execute(handle, plan, {x, weight, y}, scratch);
+    cudnn::execute(handle, plan, tensors, scratch);
   });
   heartbeat();
 }
 
 template <class T, class Y>
 void plan_vendor_conv(ConvShape const& shape) {
-  ConvLibrary::instance().with_plan<T, Y>(shape, [](cudnnHandle_t /*handle*/, cudnn::Descriptor const& /*plan*/) {});
+  ConvLibrary::instance().with_plan<T, Y>(shape, [](auto const&... /*plan*/) {});
 }
 
 #else

@@ -32,8 +32,6 @@ struct ConvShape {
   std::array<Index, 3> dilation{1, 1, 1};
   /// Lets float32 operands be rounded to 11 bits. Without it they never are.
   bool tf32 = false;
-  /// Adds to y. The library takes a sum in one run, whose errors pile up, so a deep one goes in several calls.
-  bool accumulates = false;
 
   Index output_side(int axis) const {
     return (sides[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) / stride[axis] + 1;
@@ -44,13 +42,15 @@ struct ConvShape {
 /// started the library must start too.
 bool has_vendor_conv();
 
-/// What vendor_conv takes from its workspace. It needs no GPU, and no smaller shape needs more.
-Index vendor_conv_workspace_bytes(ConvShape const& shape);
+/// What vendor_conv takes from its workspace. It needs no GPU, and no smaller shape needs more. Where a 16-bit operand
+/// has a float32 result, and the library no such engine on tensor cores, copies in float32 go through TF32, which holds
+/// them exactly. Other types need no room for those.
+Index vendor_conv_workspace_bytes(ConvShape const& shape, bool may_widen = true);
 
 /// Computes y in the order of `space`, without waiting for it or allocating device memory. `T` is float, bfloat16 or
 /// float16. Sums are float32; `Y` is float, or `T` to round each once. The result is the same from run to run, and a
 /// NaN reaches only the outputs whose stencil holds it. Tensors begin at multiples of 16 bytes. The first call with a
-/// shape plans it, which takes milliseconds. Throws RunError.
+/// shape plans it, which may compile a kernel. Throws RunError.
 template <class T, class Y>
 void vendor_conv(Space const& space, ConvShape const& shape, T const* x, T const* weight, Y* y, Workspace workspace);
 

@@ -85,28 +85,32 @@ void to_channels_last(Space const& space, Operands<T> const& operands, FlatBox c
       });
 }
 
-/// y = sums + bias. `sums` is [position, group, output]. A thread reads one whole sector of memory, and neighbouring
-/// threads write neighbouring positions.
+/// y = sums + bias. `sums` is [call, position, group, output]. A thread reads one whole sector of memory, and
+/// neighbouring threads write neighbouring positions.
 template <class T>
-void from_channels_last(Space const& space, In<float, 3> sums, FlatBox const& box, Operands<T> const& operands) {
+void from_channels_last(Space const& space, In<float, 4> sums, FlatBox const& box, Operands<T> const& operands) {
   constexpr int width = ConvShape::channel_unit;
   constexpr int lanes = 64;
   for_each(
       space, "shardops::conv3d::from_channels_last",
-      grid(ceil_div(box.size(), lanes), side(sums, 1), side(sums, 2) / width, lanes),
+      grid(ceil_div(box.size(), lanes), side(sums, 2), side(sums, 3) / width, lanes),
       KOKKOS_LAMBDA(Index down, Index group, Index across, Index lane) {
         Index const position = down * lanes + lane;
         if (position >= box.size()) return;
-        auto const run = *reinterpret_cast<Run<float, width> const*>(&sums(position, group, across * width));
         Index const output = group * operands.geometry.outputs + across * width;
         Index const count = operands.geometry.outputs - across * width;
-        float biases[width];
+        float totals[width];
         SHARDOPS_UNROLLED
-        for (int k = 0; k < width; ++k) biases[k] = k < count ? operands.bias(output + k) : 0;
+        for (int k = 0; k < width; ++k) totals[k] = k < count ? operands.bias(output + k) : 0;
+        for (Index call = 0; call < side(sums, 0); ++call) {
+          auto const run = *reinterpret_cast<Run<float, width> const*>(&sums(call, position, group, across * width));
+          SHARDOPS_UNROLLED
+          for (int k = 0; k < width; ++k) totals[k] += run.values[k];
+        }
         float* const first = &operands.y(output, box[position]);
         SHARDOPS_UNROLLED
         for (int k = 0; k < width; ++k) {
-          if (k < count) first[k * operands.y.stride(1)] = run.values[k] + biases[k];
+          if (k < count) first[k * operands.y.stride(1)] = totals[k];
         }
       });
 }
@@ -150,7 +154,6 @@ struct CudnnCalls {
       shape.dilation[i] = axis.kernel > 1 ? axis.dilation : 1;
     }
     shape.tf32 = tf32;
-    shape.accumulates = first > 0;
     return shape;
   }
 
@@ -174,16 +177,17 @@ struct CudnnCalls {
 template <class T>
 struct CudnnViews {
   CudnnViews(Problem const& problem, Extent const& piece, Workspace& workspace)
-      : library(workspace.take_part(vendor_conv_workspace_bytes(CudnnCalls(problem).shape(piece)))) {
+      : library(workspace.take_part(vendor_conv_workspace_bytes(CudnnCalls(problem).shape(piece), sizeof(T) == 2))) {
     ConvShape const call = CudnnCalls(problem).shape(piece);
     samples =
         workspace.take<T>(call.batch, call.sides[0], call.sides[1], call.sides[2], call.groups, call.inputs).data();
-    sums = workspace.take<float>(patch_of(piece).size(), call.groups, call.outputs);
+    sums = workspace.take<float>(ceil_div(problem.geometry.inputs, call.inputs), patch_of(piece).size(), call.groups,
+                                 call.outputs);
   }
 
   Workspace library;
   T* samples;
-  Out<float, 3> sums;
+  Out<float, 4> sums;
 };
 
 template <class T>
@@ -239,9 +243,11 @@ class DeviceCudnn final : public Conv3dKernel<T> {
  private:
   static Extent piece_for(Problem const& problem) {
     CudnnCalls const calls(problem);
+    // The library's own part does not shrink.
+    Index const limit =
+        greater(problem.workspace_limit(), workspace_for<Views>(problem, {1, 1, 1, 1}) + problem.workspace_limit() / 2);
     return shrink(problem.extent, [&](Extent const& piece) {
-      return calls.values(piece) <= ConvShape::most_values &&
-             workspace_for<Views>(problem, piece) <= problem.workspace_limit();
+      return calls.values(piece) <= ConvShape::most_values && workspace_for<Views>(problem, piece) <= limit;
     });
   }
 
@@ -262,7 +268,8 @@ class DeviceCudnn final : public Conv3dKernel<T> {
         ConvShape const call = calls_.shape(extent, first);
         FlatBox const box(sample, call.batch, call.sides);
         to_channels_last<T>(space, piece, box, first, view_of(views.samples, box.size(), call.groups, call.inputs));
-        vendor_conv<T, float>(space, call, views.samples, filters(first).data(), views.sums.data(), views.library);
+        float* const sums = views.sums.data() + first / calls_.run * views.sums.stride(0);
+        vendor_conv<T, float>(space, call, views.samples, filters(first).data(), sums, views.library);
       }
       from_channels_last<T>(space, views.sums, {corner, extent[0], {extent[1], extent[2], extent[3]}}, piece);
     }

@@ -1,5 +1,5 @@
 // F(4, 3) along H and W, with the sum along T left to the GEMMs. The points are reals, or float16 for tensor cores:
-// two parts of it hold 22 bits, and one as many as TF32.
+// two parts of it hold 22 bits, for float32, and one as many as TF32, for that and for bfloat16.
 
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/ops/conv3d/device/winograd_transforms.hpp"
@@ -9,7 +9,7 @@ namespace shardops::conv3d {
 
 template <class Point>
 Index parts_of(Problem const& problem) {
-  return is_scaled<Point> && !problem.options.tf32 ? 2 : 1;
+  return is_scaled<Point> && problem.operand == Element::float32 && !problem.options.tf32 ? 2 : 1;
 }
 
 /// The transforms name their axes.
@@ -43,10 +43,10 @@ class WinogradIn final : public Conv3dKernel<T> {
     return problem.options.algorithm != Conv3dAlgorithm::direct && problem.geometry.suits_winograd();
   }
 
-  /// The points are float32, which would take bfloat16 off the tensor cores.
+  /// Points in float32 would take bfloat16 off the tensor cores.
   static bool pays(Problem const& problem) {
-    return lesser(problem.geometry.inputs, problem.geometry.outputs) >= 32 && problem.operand != Element::bfloat16 &&
-           (!is_scaled<Point> || has_tensor_cores());
+    return lesser(problem.geometry.inputs, problem.geometry.outputs) >= 32 &&
+           (is_scaled<Point> ? has_tensor_cores() : problem.operand != Element::bfloat16);
   }
 
   static KernelMemory memory(Problem const& problem) {
