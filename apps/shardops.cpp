@@ -49,10 +49,12 @@ int dispatch(int argc, char** argv) {
       ->check(require_tolerance);
   compare->add_option("--skip", skipped, "Leave out the datasets of this name or path, such as rank_loss")
       ->allow_extra_args(false);
+  auto* const selftest = app.add_subcommand("selftest", "Test every kernel and transport here against float64");
+  selftest->add_option("op", topic, "The operator whose kernels to test; all by default");
   auto* const describe = app.add_subcommand("describe", "List the keys of a deck");
   describe->add_option("topic", topic, "An operator, or run, step or tensor; all by default");
   describe->add_flag("--markdown", markdown, "Print Markdown tables");
-  auto* const info = app.add_subcommand("info", "Show the back end, BLAS, SIMD target and transports of this build");
+  auto* const info = app.add_subcommand("info", "Show the back end, GPU, libraries, transports and kernels");
 
   try {
     app.parse(argc, argv);
@@ -64,9 +66,10 @@ int dispatch(int argc, char** argv) {
   if (run_command->parsed()) return run::run_deck(deck, overrides);
   if (check->parsed()) return run::check_deck(deck, overrides, ranks);
   if (compare->parsed()) return run::compare(a, b, tolerance, skipped);
+  if (selftest->parsed()) return run::selftest(topic);
   if (describe->parsed()) return run::describe(topic, markdown);
   if (info->parsed()) return run::info();
-  throw InputError("a command is needed: run, check, compare, describe or info; see shardops --help");
+  throw InputError("a command is needed: run, check, compare, selftest, describe or info; see shardops --help");
 }
 
 }  // namespace

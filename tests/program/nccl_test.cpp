@@ -33,5 +33,14 @@ TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
   EXPECT_THAT(scratch.names(), testing::IsEmpty());
 }
 
+TEST(Nccl, TheSelftestTriesItAndFailsWithIt) {
+  Outcome const sound = run_program({"selftest", "knn"}, {3});
+  EXPECT_EQ(sound.exit_code, 0) << sound;
+  EXPECT_THAT(sound.out, testing::ContainsRegex("transport +nccl [^\n]* ok\n"));
+  Outcome const broken = run_program({"selftest", "knn"}, {2, {}, {"NCCL_DOUBLE_FAILS_ON=1"}});
+  EXPECT_EQ(broken.exit_code, 3) << broken;
+  EXPECT_THAT(broken.err, testing::HasSubstr("NCCL"));
+}
+
 }  // namespace
 }  // namespace shardops::test

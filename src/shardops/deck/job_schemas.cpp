@@ -27,16 +27,18 @@ Schema const& run_schema() {
            .defaults_to("\"single\""),
        Key("memory_limit", Type::size, "refuse a job in which a rank would need more")
            .above(0)
-           .optional("the rank's share of its node, cgroup or GPU"),
+           .optional("the rank's share of its node or cgroup, or of its GPU's free memory"),
        Key("workspace", Type::size, "what a rank may spend on a step's temporaries")
            .at_least(1)
-           .optional("160 to 512 MB on a host, by operator; on a GPU, 4 GiB"),
+           .optional("4 GiB on a GPU, and 160 to 512 MB on a host; less if the step would not fit"),
        Key("time_limit", Type::duration, "stop with exit 75 after this long, keeping the finished steps")
            .above(0)
            .optional(),
        Key("resume", Type::flag, "skip the steps that the output holds, if their keys and inputs are unchanged")
            .defaults_to("false"),
        Key("tf32", Type::flag, "let GPUs round float32 operands to TF32 in conv3d, disco_conv and decoders")
+           .defaults_to("false"),
+       Key("tune", Type::flag, "time the kernels that apply, check them against each other, and keep the fastest")
            .defaults_to("false")}};
   return schema;
 }
@@ -50,7 +52,7 @@ Schema const& step_schema() {
        Key("save", Type::flag, "write its tensors to the output; later steps can read them either way")
            .defaults_to("true"),
        Key("kernel_name", Type::text, "force one of the operator's kernels, which `shardops info` lists")
-           .optional("the fastest that applies")}};
+           .optional("chosen from the shapes, or by run.tune")}};
   return schema;
 }
 

@@ -16,6 +16,9 @@ std::string version();
 /// Starts and ends MPI and Kokkos, and reports its own errors. The others throw theirs.
 int run_deck(std::string const& path, std::vector<std::string> const& overrides);
 
+/// As run_deck. `op` is the operator whose kernels to test, or empty for all.
+int selftest(std::string const& op);
+
 int check_deck(std::string const& path, std::vector<std::string> const& overrides, int ranks);
 
 int compare(std::string const& a, std::string const& b, io::Tolerance const& tolerance,

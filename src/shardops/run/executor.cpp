@@ -2,26 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
-
 #include "shardops/io/read/file_stamps.hpp"
 #include "shardops/run/machine.hpp"
 #include "shardops/run/redistribute.hpp"
 #include "shardops/run/report.hpp"
 #include "shardops/run/resume.hpp"
 #include "shardops/run/shard_io.hpp"
+#include "shardops/run/trials/tuner.hpp"
 
 namespace shardops::run {
 namespace {
-
-/// The time of the slowest rank.
-double timed(Comm const& comm, FunctionRef<void()> work) {
-  comm.barrier();
-  auto const start = std::chrono::steady_clock::now();
-  work();
-  Space().fence();
-  return comm.max(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-}
 
 /// Says in which step an error arose.
 void within(JobStep const& step, FunctionRef<void()> work) {
@@ -162,14 +152,30 @@ io::StepRecord Executor::run_step(int index, std::string const& fingerprint) {
   return record;
 }
 
+Blueprint Executor::choose_kernel(JobStep const& step, Trial const& trial, io::StepRecord& record) {
+  if (!job_.deck.run.flag("tune") || step.keys.has("kernel_name")) return step.blueprint;
+  meter_.begin(step.name, "tuning");
+  double const room = job_.memory_limit - static_cast<double>(buffer_usage().live_bytes);
+  Tuning tuning = tune(trial, candidates_for(job_, step), room, error_bound(job_, step));
+  meter_.clear();
+  for (std::string const& warning : tuning.warnings) {
+    if (comm_.rank() == 0) print_warning(step.locate(InputError(warning)).what());
+  }
+  record.tuning = std::move(tuning.record);
+  return tuning.fastest.value_or(step.blueprint);
+}
+
 io::StepRecord Executor::compute(JobStep const& step, Shards const& inputs, Shards const& outputs) {
   Index const warmup = job_.deck.run.integer("warmup");
   Index const runs = warmup + job_.deck.run.integer("repeat");
   io::StepRecord record;
   Plan plan;
   auto const build_and_run = [&] {
-    meter_.begin(step.name, "planning");
-    record.setup_seconds = timed(comm_, [&] { plan = step.blueprint.build(comm_, inputs, outputs); });
+    record.setup_seconds = timed(comm_, [&] {
+      Blueprint const blueprint = choose_kernel(step, {comm_, inputs, outputs, plan}, record);
+      meter_.begin(step.name, "planning");
+      plan = blueprint.build(comm_, inputs, outputs);
+    });
     meter_.begin(step.name, "running", runs);
     for (Index run = 0; run < runs; ++run) {
       Index const sent_before = comm_.sent_bytes();

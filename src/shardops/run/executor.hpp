@@ -7,6 +7,7 @@
 #include "shardops/run/job.hpp"
 #include "shardops/run/progress_meter.hpp"
 #include "shardops/run/supervisor.hpp"
+#include "shardops/run/trials/trial.hpp"
 
 namespace shardops::run {
 
@@ -28,6 +29,7 @@ class Executor {
   std::vector<std::optional<io::StepRecord>> resume(std::vector<std::string> const& fingerprints);
   Shard load(Feed const& feed, Port const& input) const;
   void release_read_by(int step);
+  Blueprint choose_kernel(JobStep const& step, Trial const& trial, io::StepRecord& record);
   io::StepRecord compute(JobStep const& step, Shards const& inputs, Shards const& outputs);
   void save(JobStep const& step, io::StepRecord const& record, Shards const& outputs);
   io::StepRecord run_step(int index, std::string const& fingerprint);

@@ -68,6 +68,31 @@ class RankTally {
   std::vector<double> held_until_ = std::vector<double>(job_.steps.size());
 };
 
+/// False if the deck sets it, or it can be no smaller.
+bool halve_workspace(Job const& job, JobStep& step) {
+  constexpr Index below_every_default = Index{128} << 20;
+  constexpr Index least = Index{4} << 20;
+  Index const bytes = step.workspace_bytes > 0 ? step.workspace_bytes / 2 : below_every_default;
+  if (job.deck.run.has("workspace") || bytes < least) return false;
+  auto blueprint = draft_variant(job, step, {bytes});
+  if (!blueprint) return false;
+  step.workspace_bytes = bytes;
+  step.blueprint = std::move(*blueprint);
+  step.blueprint.warnings.push_back(fmt::format("the workspace is lowered to {} to fit in memory, which may cost time",
+                                                format_bytes(static_cast<double>(bytes))));
+  return true;
+}
+
+void require_fits(Job const& job, std::vector<Forecast> const& forecasts, MemoryLimit const& limit) {
+  for (std::size_t step = 0; step < job.steps.size(); ++step) {
+    if (forecasts[step].memory_bytes <= limit.bytes) continue;
+    throw job.steps[step].locate(
+        InputError(fmt::format("a rank needs {} of memory, over the limit of {} ({}): use more {} run.memory_limit",
+                               format_bytes(forecasts[step].memory_bytes), format_bytes(limit.bytes), limit.reason,
+                               job.deck.run.has("memory_limit") ? "ranks, or raise" : "nodes, or set")));
+  }
+}
+
 }  // namespace
 
 std::vector<Forecast> forecast(Job const& job, Range ranks) {
@@ -85,16 +110,28 @@ std::vector<Forecast> forecast(Job const& job, Range ranks) {
   return forecasts;
 }
 
-void require_fits(Job const& job, std::vector<Forecast> const& forecasts, MemoryLimit const& machine) {
+std::vector<Forecast> fit_job(Job& job, MemoryLimit const& machine, Group const* group) {
+  auto const together = [&](FunctionRef<void()> work) { group != nullptr ? group->agree(work) : work(); };
+  Range const ranks = group != nullptr ? Range{group->rank(), group->rank() + 1} : Range{0, job.ranks};
   bool const set = job.deck.run.has("memory_limit");
   MemoryLimit const limit = set ? MemoryLimit{job.deck.run.real("memory_limit"), "run.memory_limit"} : machine;
-  for (std::size_t step = 0; step < job.steps.size(); ++step) {
-    if (forecasts[step].memory_bytes <= limit.bytes) continue;
-    throw job.steps[step].locate(
-        InputError(fmt::format("a rank needs {} of memory, over the limit of {} ({}): use more {} run.memory_limit",
-                               format_bytes(forecasts[step].memory_bytes), format_bytes(limit.bytes), limit.reason,
-                               set ? "ranks, or raise" : "nodes, or set")));
+  job.memory_limit = machine.is_gpu ? std::min(limit.bytes, machine.bytes) : limit.bytes;
+
+  std::vector<Forecast> forecasts;
+  for (bool changed = true; changed;) {
+    together([&] { forecasts = forecast(job, ranks); });
+    std::vector<Index> ranks_over(forecasts.size());
+    std::transform(forecasts.begin(), forecasts.end(), ranks_over.begin(), [&](Forecast const& step) {
+      return step.memory_bytes > job.memory_limit && step.memory_bytes - step.workspace_bytes < job.memory_limit;
+    });
+    if (group != nullptr) group->sum(ranks_over.data(), static_cast<Index>(ranks_over.size()));
+    changed = false;
+    for (std::size_t i = 0; i < job.steps.size(); ++i) {
+      if (ranks_over[i] > 0 && halve_workspace(job, job.steps[i])) changed = true;
+    }
   }
+  together([&] { require_fits(job, forecasts, limit); });
+  return forecasts;
 }
 
 }  // namespace shardops::run

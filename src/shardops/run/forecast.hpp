@@ -26,9 +26,13 @@ std::vector<Forecast> forecast(Job const& job, Range ranks);
 struct MemoryLimit {
   double bytes = 0;
   std::string reason;
+  /// No swap stands behind it, so it bounds the workspace even where the deck sets a higher limit.
+  bool is_gpu = false;
 };
 
-/// Throws InputError for a step over run.memory_limit, or over `machine` if the deck sets none.
-void require_fits(Job const& job, std::vector<Forecast> const& forecasts, MemoryLimit const& machine);
+/// Halves the default workspace of each step until the step fits on all ranks, and returns the forecasts. Throws
+/// InputError for one that stays over run.memory_limit, or over `machine` if the deck sets none. With a `group` it is
+/// collective, and each rank looks at itself; without, the caller looks at every rank.
+std::vector<Forecast> fit_job(Job& job, MemoryLimit const& machine, Group const* group);
 
 }  // namespace shardops::run

@@ -38,13 +38,19 @@ std::string names_of(std::vector<Item> const& items) {
 
 class Context : public StepContext {
  public:
-  Context(Job const& job, Kernel kernel) : job_(job), kernel_(kernel) {}
+  /// It opens none of the tensors again that the step has a feed for.
+  Context(Job const& job, JobStep const& step, StepVariant variant) : job_(job), variant_(std::move(variant)) {
+    for (std::size_t i = 0; i < step.feeds.size(); ++i) feeds_[step.blueprint.inputs[i].name] = step.feeds[i];
+  }
 
   int ranks() const override { return job_.ranks; }
   Element precision() const override { return job_.precision; }
-  Kernel kernel() const override { return kernel_; }
-  bool tf32() const override { return job_.deck.run.flag("tf32"); }
-  Index workspace_bytes(Index usual) const override { return job_.workspace_bytes > 0 ? job_.workspace_bytes : usual; }
+  Kernel kernel() const override { return variant_.kernel_name.empty() ? job_.kernel : form_of(variant_.kernel_name); }
+  bool tf32() const override { return gave_tf32_ = job_.precision == Element::float32 && job_.deck.run.flag("tf32"); }
+  bool gave_tf32() const { return gave_tf32_; }
+  Index workspace_bytes(Index usual) const override {
+    return variant_.workspace_bytes > 0 ? variant_.workspace_bytes : usual;
+  }
 
   Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
               bool leading_ones) override {
@@ -52,7 +58,7 @@ class Context : public StepContext {
     Shape shape = given;
     while (leading_ones && shape.size() > axes.size() && shape[0] == 1) shape.erase(shape.begin());
     if (leading_ones && shape.size() < axes.size()) shape.insert(shape.begin(), axes.size() - shape.size(), 1);
-    if (shape.size() == axes.size()) return shape;
+    if (shape.size() == axes.size()) return variant_.resize ? variant_.resize(shape, axes) : shape;
     char const* const cure = open(keys, key).source ? "a tensor table's reshape can change it"
                                                     : "read it from the output in a second job, with reshape";
     throw InputError(keys.path(key), fmt::format("{} has the shape {}, but must be [{}]; {}", keys.path(key),
@@ -109,16 +115,28 @@ class Context : public StepContext {
   }
 
   Job const& job_;
-  Kernel kernel_;
+  StepVariant variant_;
+  mutable bool gave_tf32_ = false;
   std::map<std::string, Feed> feeds_;
 };
 
-JobStep draft_step(Job const& job, deck::Step const& written, Kernel kernel) {
+Adapter const& adapter_of(std::string const& op) {
+  return *std::find_if(adapters().begin(), adapters().end(),
+                       [&](Adapter const& each) { return each.schema.name == op; });
+}
+
+Index first_workspace(deck::Keys const& run) {
+  if (run.has("workspace")) return static_cast<Index>(lesser(run.real("workspace"), 0x1p60));
+  return memory_is_host ? 0 : Index{4} << 30;
+}
+
+JobStep draft_step(Job const& job, deck::Step const& written) {
   Adapter const& adapter = adapters()[written.op];
-  JobStep step{written.name, adapter.schema.name, written.keys, {}, {}, {}};
+  JobStep step{written.name, adapter.schema.name, written.keys, {}, {}, {}, first_workspace(job.deck.run)};
   try {
-    Context context(job, kernel);
+    Context context(job, step, {step.workspace_bytes});
     step.blueprint = adapter.draft(written.keys, context);
+    step.allows_tf32 = context.gave_tf32();
     for (Port const& input : step.blueprint.inputs) step.feeds.push_back(context.feed_for(input));
     for (auto const* const ports : {&step.blueprint.inputs, &step.blueprint.outputs}) {
       for (Port const& port : *ports)
@@ -166,24 +184,36 @@ Job draft_job(std::string const& deck_text, std::string const& deck_path, std::v
   job.ranks = ranks;
   job.precision = job.deck.run.choice<Element>("precision");
   job.transport = job.deck.run.choice<Transport>("transport");
-  job.workspace_bytes = job.deck.run.has("workspace")
-                            ? static_cast<Index>(lesser(job.deck.run.real("workspace"), 0x1p60))
-                        : memory_is_host ? 0
-                                         : Index{4} << 30;
-  auto kernel = job.deck.run.choice<Kernel>("kernel");
   try {
     require_available(job.transport);
-    kernel = resolve(kernel);
+    job.kernel = resolve(job.deck.run.choice<Kernel>("kernel"));
   } catch (InputError const& error) {
     throw InputError(job.deck.run.origin(error.key()) + ": " + error.what());
   }
   for (deck::Step const& written : job.deck.steps) {
-    job.steps.push_back(draft_step(job, written, kernel));
+    job.steps.push_back(draft_step(job, written));
     for (Feed const& feed : job.steps.back().feeds) {
       if (!feed.source) job.steps[feed.step].last_reader[feed.output] = static_cast<int>(job.steps.size()) - 1;
     }
   }
   return job;
+}
+
+std::optional<Blueprint> draft_variant(Job const& job, JobStep const& step, StepVariant const& variant) {
+  auto entries = step.keys.entries();
+  if (!variant.kernel_name.empty()) entries.insert(entries.begin(), {"kernel_name", variant.kernel_name, ""});
+  Context context(job, step, variant);
+  try {
+    return adapter_of(step.op).draft({"", step.keys.origin(""), entries}, context);
+  } catch (InputError const&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<std::string> const& kernels_of(std::string const& op) { return adapter_of(op).kernels; }
+
+Kernel form_of(std::string const& kernel_name) {
+  return kernel_name.rfind("host_", 0) == 0 ? Kernel::simd : Kernel::team;
 }
 
 Box with_axes(Box box, std::size_t axes) {

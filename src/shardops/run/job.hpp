@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +32,10 @@ struct JobStep {
   std::vector<Feed> feeds;
   /// For each of its outputs, the last step that reads it, or -1.
   std::vector<int> last_reader;
+  /// For its temporaries; 0 leaves it to the operator.
+  Index workspace_bytes = 0;
+  /// Whether run.tf32 is set, and means anything to this step.
+  bool allows_tf32 = false;
 
   /// The error with the step's name, and the file and line of its key.
   InputError locate(InputError const& error) const;
@@ -41,9 +47,11 @@ struct Job {
   int ranks = 1;
   Element precision = Element::float32;
   Transport transport = Transport::automatic;
-  /// For each step; 0 leaves it to the operators.
-  Index workspace_bytes = 0;
+  /// Never `automatic`.
+  Kernel kernel = Kernel::team;
   std::vector<JobStep> steps;
+  /// What this rank may hold. fit_job sets it.
+  double memory_limit = 0;
 
   std::string const& output() const { return deck.run.text("output"); }
   /// The output that `feed` reads, if it has no source.
@@ -56,6 +64,24 @@ std::vector<deck::Schema> operator_schemas();
 /// Reads metadata alone, and does not communicate. Throws InputError.
 Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
               int ranks);
+
+/// Another way to run a step.
+struct StepVariant {
+  Index workspace_bytes = 0;
+  /// Empty for the step's own choice.
+  std::string kernel_name{};
+  /// Optional. Changes the shape of an input, given the names of its axes.
+  std::function<Shape(Shape shape, std::vector<std::string> const& axes)> resize{};
+};
+
+/// None if the operator refuses the variant.
+std::optional<Blueprint> draft_variant(Job const& job, JobStep const& step, StepVariant const& variant);
+
+/// The operator's kernels that this build can run, best first.
+std::vector<std::string> const& kernels_of(std::string const& op);
+
+/// A kernel's name begins with "host_" if, and only if, its form is `simd`.
+Kernel form_of(std::string const& kernel_name);
 
 /// Throws InputError if the output cannot be written, or would replace the deck or one of its inputs.
 void require_writable_output(Job const& job, std::string const& deck_path);

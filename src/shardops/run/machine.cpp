@@ -14,6 +14,7 @@
 
 #include "shardops/exec/device.hpp"
 #include "shardops/exec/gemm/blas.hpp"
+#include "shardops/exec/gpu_info.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/run/units.hpp"
 
@@ -109,8 +110,6 @@ std::optional<std::string> thread_warning(Group const& node) {
   return std::nullopt;
 }
 
-}  // namespace
-
 MemoryLimit host_memory_share(int ranks) {
   double const node = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   double const cgroup = cgroup_memory_limit();
@@ -123,12 +122,24 @@ MemoryLimit host_memory_share(int ranks) {
   return limit;
 }
 
+}  // namespace
+
+MemoryLimit memory_share(int ranks) {
+  auto const free = free_gpu_bytes();
+  if (!free) return host_memory_share(ranks);
+  double const share = *free / ranks;
+  // cuBLAS, cuDNN and NCCL load their code and allocate their buffers later, in each process.
+  double const reserve = std::min(0x1p30, share / 4);
+  return {share - reserve,
+          fmt::format("the GPU's free memory{}, less {} for libraries",
+                      ranks > 1 ? " over " + counted(ranks, "rank") : "", format_bytes(reserve)),
+          true};
+}
+
 MemoryLimit memory_share(Group const& node) {
-  if (memory_is_host) return host_memory_share(node.size());
+  if (memory_is_host) return memory_share(node.size());
   auto const devices = node.all_gather(device_identity());
-  auto const sharers = std::count(devices.begin(), devices.end(), devices[node.rank()]);
-  return {device_memory_bytes() / static_cast<double>(sharers),
-          "all that the GPU has, over " + counted(sharers, "rank")};
+  return memory_share(static_cast<int>(std::count(devices.begin(), devices.end(), devices[node.rank()])));
 }
 
 Index peak_memory_bytes() {

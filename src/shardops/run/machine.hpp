@@ -11,8 +11,9 @@
 
 namespace shardops::run {
 
-/// One of `ranks` equal shares of this node's memory, or of its cgroup's if that is less.
-MemoryLimit host_memory_share(int ranks);
+/// One of `ranks` equal shares of the GPU's free memory. In a host build, or where there is no GPU, of this node's
+/// memory, or of its cgroup's if that is less. It needs neither MPI nor Kokkos.
+MemoryLimit memory_share(int ranks);
 
 /// Collective over the ranks of one node. A rank's share of the memory that holds its tensors.
 MemoryLimit memory_share(Group const& node);

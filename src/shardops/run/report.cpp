@@ -17,13 +17,12 @@ std::string first_output(JobStep const& step) {
   return port.shape.empty() ? port.name : port.name + " " + to_string(port.shape);
 }
 
-/// Unlike fmt::print it does not throw: a log that cannot be written must not end the job.
+}  // namespace
+
 void print_line(std::FILE* stream, std::string const& line) {
   std::fprintf(stream, "%s\n", line.c_str());
   std::fflush(stream);
 }
-
-}  // namespace
 
 void print_warning(std::string const& message) { print_line(stderr, "shardops: warning: " + message); }
 
@@ -63,6 +62,7 @@ void ResultTable::print_row(JobStep const& step, io::StepRecord const& record, b
   double const best = *std::min_element(record.seconds.begin(), record.seconds.end());
   std::string const rate = record.flops > 0 && best > 0 ? fmt::format("{:.1f}", record.flops / best / 1e9) : "-";
   print(step.name, step.op, first_output(step), format_seconds(best), rate, result);
+  if (!record.tuning.empty() && comm_.rank() == 0) print_line(stdout, "  tuned: " + record.tuning);
 }
 
 void ResultTable::print_foot() const {

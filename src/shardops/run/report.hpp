@@ -1,11 +1,15 @@
 #pragma once
 
+#include <cstdio>
 #include <string>
 
 #include "shardops/io/write/output.hpp"
 #include "shardops/run/job.hpp"
 
 namespace shardops::run {
+
+/// Unlike fmt::print it does not throw: a log that cannot be written must not end the job.
+void print_line(std::FILE* stream, std::string const& line);
 
 void print_warning(std::string const& message);
 

@@ -76,6 +76,7 @@ std::vector<std::string> hash_steps(Job const& job, FunctionRef<Description(JobS
   for (JobStep const& step : job.steps) {
     Description description = describe(step);
     description["run.precision"] = name_of(job.precision);
+    if (step.allows_tf32) description["run.tf32"] = "true";
     for (std::size_t i = 0; i < step.feeds.size(); ++i) {
       Feed const& feed = step.feeds[i];
       std::string& text = description[step.blueprint.inputs[i].name];

@@ -9,8 +9,9 @@
 
 namespace shardops::run {
 
-/// For each step, a hash of its precision, its inputs and those of its keys that are not at their defaults, however
-/// they are spelled. Outputs store it, so the recipe must not change: a step that was finished would be done again.
+/// For each step, a hash of its precision, TF32 if it is allowed, its inputs and those of its keys that are not at
+/// their defaults, however they are spelled. Outputs store it, so the recipe must not change: a step that was finished
+/// would be done again.
 std::vector<std::string> fingerprints(Job const& job);
 
 /// Release 0.1.0 hashed the keys as they were spelled. If such a record is of the job's step of its name, as the job

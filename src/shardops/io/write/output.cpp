@@ -19,8 +19,8 @@ void broadcast(Group const& group, StepRecord& record) {
     auto* const first = static_cast<char*>(data);
     group.broadcast({first, first + bytes}, 0).copy(first, bytes);
   };
-  for (std::string* const text :
-       {&record.name, &record.op, &record.algorithm, &record.transport, &record.summary, &record.fingerprint}) {
+  for (std::string* const text : {&record.name, &record.op, &record.algorithm, &record.transport, &record.summary,
+                                  &record.fingerprint, &record.tuning}) {
     *text = group.broadcast(*text, 0);
   }
   record.seconds.resize(group.max(static_cast<Index>(record.seconds.size())));

@@ -37,6 +37,8 @@ struct StepRecord {
   std::string summary;
   /// Of the step's keys and inputs, for resume.
   std::string fingerprint;
+  /// The kernel that run.tune chose, and the times. Empty, and no attribute, for a step that was not tuned.
+  std::string tuning{};
 };
 
 /// A tensor of which each element is on exactly one rank.

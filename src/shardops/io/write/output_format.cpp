@@ -46,7 +46,8 @@ SavedStep read_step(hid_t file, std::string const& name) {
            number_of<Index>(group, "peak_bytes"),
            number_of<double>(group, "flops"),
            text_attribute(group, "summary"),
-           text_attribute(group, "fingerprint")},
+           text_attribute(group, "fingerprint"),
+           text_attribute(group, "tuning")},
           has_attribute(group, "part_prefix"),
           text_attribute(group, "part_prefix")};
 }
@@ -114,6 +115,7 @@ void write_attributes(hid_t group, SavedStep const& step) {
   set_attribute(group, "peak_bytes", record.peak_bytes);
   set_attribute(group, "flops", record.flops);
   set_attribute(group, "summary", record.summary);
+  if (!record.tuning.empty()) set_attribute(group, "tuning", record.tuning);
   set_attribute(group, "fingerprint", record.fingerprint);
   if (step.per_rank) set_attribute(group, "part_prefix", step.part_prefix);
 }

@@ -39,10 +39,9 @@ void print_step(JobStep const& step, Forecast const& forecast) {
 
 int check_deck(std::string const& path, std::vector<std::string> const& overrides, int ranks) {
   limit_simd_from_environment();
-  Job const job = draft_job(deck::read_deck_text(path), path, overrides, ranks);
-  auto const forecasts = forecast(job, {0, ranks});
-  // The job's nodes are not known here, so a rank may have as much as this whole node.
-  require_fits(job, forecasts, host_memory_share(1));
+  Job job = draft_job(deck::read_deck_text(path), path, overrides, ranks);
+  // The job's nodes are not known here, so a rank may have as much as this whole node, or its whole GPU.
+  auto const forecasts = fit_job(job, memory_share(1), nullptr);
   require_writable_output(job, path);
   print_warnings(job);
 

@@ -4,6 +4,7 @@
 #include "shardops/comm/comm.hpp"
 #include "shardops/core/version.hpp"
 #include "shardops/exec/gemm/blas.hpp"
+#include "shardops/exec/gpu_info.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/target_simd.hpp"
 #include "shardops/run/adapter.hpp"
@@ -31,6 +32,10 @@ int info() {
   for (Transport const transport : available_transports()) transports.emplace_back(name_of(transport));
   fmt::print("version     {}\n", version());
   fmt::print("backend     {}\n", Space::name());
+  if (!memory_is_host) {
+    fmt::print("gpu         {}\n", gpu_name());
+    fmt::print("libraries   {}\n", fmt::join(gpu_libraries(), ", "));
+  }
   fmt::print("kokkos      {}.{}.{}\n", kokkos_version / 10000, kokkos_version / 100 % 100, kokkos_version % 100);
   fmt::print("threads     {}\n", host_workers());
   fmt::print("blas        {}\n", blas_name());

@@ -22,9 +22,9 @@ Job prepare(Group const& world, std::string const& path, std::vector<std::string
   Group const node = world.node();
   MemoryLimit const limit = memory_share(node);
   Job job;
+  world.agree([&] { job = draft_job(text, path, overrides, world.size()); });
+  fit_job(job, limit, &world);
   world.agree([&] {
-    job = draft_job(text, path, overrides, world.size());
-    require_fits(job, forecast(job, {world.rank(), world.rank() + 1}), limit);
     if (world.rank() == 0) require_writable_output(job, path);
   });
   auto const warnings = speed_warnings(node);
