@@ -25,14 +25,6 @@ TEST(Nccl, TheTourGivesTheBitsThatItGivesByMpi) {
   EXPECT_EQ(compared.exit_code, 0) << compared;
 }
 
-TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
-  Scratch const scratch;
-  Outcome const outcome = run_program(tour_by("nccl"), {3, scratch.path(), {"NCCL_DOUBLE_FAILS_ON=1"}});
-  EXPECT_EQ(outcome.exit_code, 3) << outcome;
-  EXPECT_THAT(outcome.err, testing::HasSubstr("NCCL transfer failed"));
-  EXPECT_THAT(scratch.names(), testing::IsEmpty());
-}
-
 TEST(Nccl, TheSelftestTriesItAndFailsWithIt) {
   Outcome const sound = run_program({"selftest", "knn"}, {3});
   EXPECT_EQ(sound.exit_code, 0) << sound;
@@ -40,6 +32,14 @@ TEST(Nccl, TheSelftestTriesItAndFailsWithIt) {
   Outcome const broken = run_program({"selftest", "knn"}, {2, {}, {"NCCL_DOUBLE_FAILS_ON=1"}});
   EXPECT_EQ(broken.exit_code, 3) << broken;
   EXPECT_THAT(broken.err, testing::HasSubstr("NCCL"));
+}
+
+TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
+  Scratch const scratch;
+  Outcome const outcome = run_program(tour_by("nccl"), {3, scratch.path(), {"NCCL_DOUBLE_FAILS_ON=1"}});
+  EXPECT_EQ(outcome.exit_code, 3) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("NCCL transfer failed"));
+  EXPECT_THAT(scratch.names(), testing::IsEmpty());
 }
 
 }  // namespace

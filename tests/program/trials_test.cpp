@@ -88,9 +88,9 @@ using Tune = Trials;
 using Workspace = Trials;
 
 TEST_F(Selftest, PassesEveryKernelAndTransportAndLeavesNoFile) {
-  Outcome const outcome = call({"selftest"}, 2);
+  Outcome const outcome = call({"selftest"});
   ASSERT_EQ(outcome.exit_code, 0) << outcome;
-  EXPECT_THAT(outcome.out, ContainsRegex("transport +mpi_staged +- +[0-9][^\n]* ok\n"));
+  EXPECT_THAT(outcome.out, ContainsRegex("transport +mpi_staged [^\n]* ok\n"));
   EXPECT_THAT(scratch_.names(), testing::ElementsAre("job.toml"));
   // A kernel that is added needs a problem that it applies to.
   std::string const info = call({"info"}).out;
@@ -104,19 +104,20 @@ TEST_F(Selftest, PassesEveryKernelAndTransportAndLeavesNoFile) {
     op.pop_back();
     for (std::string kernel; words >> kernel; ++kernels) {
       if (kernel.back() == ',') kernel.pop_back();
-      // A vendor's kernel is listed in builds that lack its library too.
-      bool const is_portable = kernel.rfind(on_gpu ? "device_" : "host_", 0) == 0;
-      EXPECT_THAT(outcome.out,
-                  ContainsRegex(op + " +" + kernel + " [^\n]* " + (is_portable ? "ok\n" : "(ok|not run)\n")));
+      // A build lists the kernels whose library or instructions it lacks, too.
+      bool const must_run = on_gpu ? kernel != "device_cudnn" : kernel.rfind("host_", 0) == 0;
+      std::string row = op;
+      row.append(" +").append(kernel).append(must_run ? " [^\n]* ok\n" : " [^\n]* (ok|not run)\n");
+      EXPECT_THAT(outcome.out, ContainsRegex(row));
     }
   }
   EXPECT_GE(kernels, 7);
 }
 
-TEST_F(Selftest, RunsInOneProcessAndRefusesAnUnknownOperator) {
-  Outcome const outcome = call({"selftest", "KNN"});
+TEST_F(Selftest, SolvesAProblemAcrossTheRanksAndRefusesAnUnknownOperator) {
+  Outcome const outcome = call({"selftest", "Tiled-Decode"}, 3);
   EXPECT_EQ(outcome.exit_code, 0) << outcome;
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("knn"), HasSubstr("mpi_staged"), Not(HasSubstr("conv3d"))));
+  EXPECT_THAT(outcome.out, AllOf(ContainsRegex("mpi_staged +- +[0-9][^\n]* ok\n"), Not(HasSubstr("conv3d"))));
   Outcome const refused = call({"selftest", "conv"});
   EXPECT_EQ(refused.exit_code, 2) << refused;
   EXPECT_THAT(refused.err, HasSubstr("the nearest is conv3d"));

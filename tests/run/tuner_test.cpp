@@ -111,6 +111,16 @@ TEST_F(Tuner, NeverBuildsAKernelThatIsTooLargeOnOneRank) {
   EXPECT_EQ(winner(tune({candidates[0]})), "");
 }
 
+TEST_F(Tuner, ComparesOnlyWhatIsSplitAlike) {
+  std::vector<run::Candidate> candidates{kernel("a"), kernel("b"), {"c", blueprint("c", values - 1, 0ms, {})}};
+  candidates[0].part = blueprint("a", 1000, 0ms, {});
+  candidates[1].part = blueprint("b", 999, 0ms, {});
+  auto const tuning = tune(candidates);
+  EXPECT_THAT(tuning.record, HasSubstr("c needs another split"));
+  EXPECT_THAT(tuning.warnings, IsEmpty());
+  EXPECT_THAT(built_whole_, testing::UnorderedElementsAre("a", "b"));
+}
+
 TEST_F(Tuner, TellsASlowKernelByAPartOfTheStep) {
   std::vector<run::Candidate> candidates{kernel("slow", 3000ms), kernel("fast", 100ms)};
   candidates[0].part = blueprint("slow", 1000, 300ms, {});

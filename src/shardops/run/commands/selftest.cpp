@@ -98,7 +98,7 @@ class Selftest {
 
   void print_cells(std::string const& op, std::string const& name, std::vector<std::string> const& errors,
                    std::string const& result) const {
-    say(fmt::format("{:<12}  {:<22}  {:>8}  {:>8}  {:>8}  {:>8}  {}", op, name, errors[0], errors[1], errors[2],
+    say(fmt::format("{:<12}  {:<28}  {:>8}  {:>8}  {:>8}  {:>8}  {}", op, name, errors[0], errors[1], errors[2],
                     errors[3], result));
   }
 
@@ -225,7 +225,7 @@ class Selftest {
 
   Group const& world_;
   Supervisor& supervisor_;
-  Comm alone_{MPI_COMM_SELF, {Transport::mpi_staged}};
+  Comm alone_{MPI_COMM_SELF};
   /// The problems that the ranks solve together.
   std::vector<std::pair<TestProblem, Answer>> shared_;
   int failures_ = 0;

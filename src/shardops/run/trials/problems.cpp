@@ -18,10 +18,16 @@ std::vector<TestProblem> test_problems() {
         logit_scale = 20
         logit_bias = -5
         gradients = true)"},
-      {"siglip_loss", "long rows", 14.3618542063259, 14.3618657156833, "", R"(
-        image = { random = "normal", shape = [256, 520], seed = 1 }
-        text = { random = "normal", shape = [256, 520], seed = 2 }
-        logit_scale = 0.1)"},
+      {"siglip_loss", "long rows", 30.3568930914783, 30.3578266031497, "", R"(
+        image = { random = "normal", shape = [136, 1096], seed = 1 }
+        text = { random = "normal", shape = [136, 1096], seed = 2 }
+        logit_scale = 0.1
+        gradients = true)"},
+      {"siglip_loss", "the loss alone", 7.6605433147295, 7.6604619095455, "", R"(
+        image = { random = "normal", shape = [520, 64], seed = 1 }
+        text = { random = "normal", shape = [520, 64], seed = 2 }
+        logit_scale = 0.3
+        logit_bias = -10)"},
 
       {"conv3d", "3 x 3 x 3 in many tiles", 9.2090461243132, 9.2096614375916, "3MB", R"(
         x = { random = "normal", shape = [1, 32, 5, 14, 18], seed = 1 }

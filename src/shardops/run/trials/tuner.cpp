@@ -28,28 +28,29 @@ Shape part_of(Shape shape, std::vector<std::string> const& axes) {
   return shape;
 }
 
-/// The first values of the step's own shards, as those of smaller tensors.
+/// The first values of the step's own shards, as those of smaller tensors. One that has too few is left out.
 Shards first_values(Shards const& shards, std::vector<Port> const& ports, int rank) {
   Shards result;
-  for (Port const& port : ports) result.add(port.name, {port.element, port.layout(rank), shards[port.name].memory});
+  for (Port const& port : ports) {
+    Shard const& all = shards[port.name];
+    if (volume(port.layout(rank)) <= all.size()) result.add(port.name, {port.element, port.layout(rank), all.memory});
+  }
   return result;
 }
 
 /// The worst of all ranks counts.
-enum class Fit { fits, too_large, does_not_apply };
+enum class Fit { fits, too_large, other_split, does_not_apply };
 
-/// Collective. Whether the blueprint can run on the trial's shards, or with `is_part` on their first values.
-Fit fit_of(Trial const& trial, std::optional<Blueprint> const& blueprint, bool is_part, double room) {
+/// Collective. Whether the blueprint can run on the trial's shards.
+Fit fit_of(Trial const& trial, std::optional<Blueprint> const& blueprint, double room) {
   int const rank = trial.comm.rank();
-  auto const holds = [&](Shards const& shards, std::vector<Port> const& ports) {
-    return std::all_of(ports.begin(), ports.end(), [&](Port const& port) {
-      Shard const& shard = shards[port.name];
-      return is_part ? volume(port.layout(rank)) <= shard.size() : port.layout(rank) == shard.boxes;
-    });
+  auto const hold = [&](Shards const& shards, std::vector<Port> const& ports) {
+    return std::all_of(ports.begin(), ports.end(),
+                       [&](Port const& port) { return port.layout(rank) == shards[port.name].boxes; });
   };
   auto const own = [&] {
-    if (!blueprint || !holds(trial.inputs, blueprint->inputs) || !holds(trial.outputs, blueprint->outputs))
-      return Fit::does_not_apply;
+    if (!blueprint) return Fit::does_not_apply;
+    if (!hold(trial.inputs, blueprint->inputs) || !hold(trial.outputs, blueprint->outputs)) return Fit::other_split;
     try {
       return blueprint->cost(rank).workspace_bytes <= room ? Fit::fits : Fit::too_large;
     } catch (InputError const&) {
@@ -97,13 +98,13 @@ class Tuner {
   Tuner(Trial const& trial, double room, double bound) : trial_(trial), room_(room), tolerance_(5 * bound) {}
 
   Tuning run(std::vector<Candidate> const& candidates) {
+    constexpr char const* reasons[] = {"", "over the memory limit", "needs another split"};
     for (Candidate const& candidate : candidates) {
-      Fit const fit = fit_of(trial_, candidate.whole, false, room_);
-      if (fit != Fit::does_not_apply)
-        entrants_.push_back({&candidate, fit == Fit::fits ? "" : "over the memory limit"});
+      Fit const fit = fit_of(trial_, candidate.whole, room_);
+      if (fit != Fit::does_not_apply) entrants_.push_back({&candidate, reasons[static_cast<int>(fit)]});
     }
     if (remaining().size() > 1) {
-      for (Entrant* const entrant : remaining()) run_part(*entrant);
+      run_parts();
       drop_dissenters(&Entrant::part);
       run_wholes();
       drop_dissenters(&Entrant::whole);
@@ -129,18 +130,26 @@ class Tuner {
     }
   }
 
-  void run_part(Entrant& entrant) {
-    auto const& part = entrant.candidate->part;
-    if (fit_of(trial_, part, true, room_) != Fit::fits || !part) return;
-    Shards const inputs = first_values(trial_.inputs, part->inputs, trial_.comm.rank());
-    Shards const outputs = first_values(trial_.outputs, part->outputs, trial_.comm.rank());
-    try {
-      entrant.part = measure_as(entrant, {trial_.comm, inputs, outputs, trial_.plan}, *part);
-    } catch (InputError const&) {
-      // If the data is at fault, the whole step says so, and names the right row.
-      entrant.part.reset();
+  /// All on the shards that the first of them asks for, so that their results can be compared.
+  void run_parts() {
+    std::optional<Shards> inputs;
+    Shards outputs;
+    for (Entrant* const entrant : remaining()) {
+      auto const& part = entrant->candidate->part;
+      if (trial_.comm.min(Index{part.has_value()}) == 0 || !part) continue;
+      if (!inputs) {
+        inputs = first_values(trial_.inputs, part->inputs, trial_.comm.rank());
+        outputs = first_values(trial_.outputs, part->outputs, trial_.comm.rank());
+      }
+      Trial const trial{trial_.comm, *inputs, outputs, trial_.plan};
+      try {
+        if (fit_of(trial, part, room_) == Fit::fits) entrant->part = measure_as(*entrant, trial, *part);
+      } catch (InputError const&) {
+        // If the data is at fault, the whole step says so, and names the right row.
+        entrant->part.reset();
+      }
+      trial_.plan = {};
     }
-    trial_.plan = {};
   }
 
   /// The most promising first. Its two times tell what the others' parts mean for the whole.
