@@ -27,6 +27,15 @@ TEST(Nccl, TheTourGivesTheBitsThatItGivesByMpi) {
   EXPECT_EQ(compared.exit_code, 0) << compared;
 }
 
+TEST(Nccl, TheSelftestTriesItAndFailsWithIt) {
+  Outcome const sound = run_program({"selftest", "knn"}, {3});
+  EXPECT_EQ(sound.exit_code, 0) << sound;
+  EXPECT_THAT(sound.out, testing::ContainsRegex("transport +nccl [^\n]* ok\n"));
+  Outcome const broken = run_program({"selftest", "knn"}, {2, {}, {"NCCL_DOUBLE_FAILS_ON=1"}});
+  EXPECT_EQ(broken.exit_code, 3) << broken;
+  EXPECT_THAT(broken.err, testing::HasSubstr("NCCL"));
+}
+
 TEST(Nccl, AnAsynchronousErrorOnOneRankEndsAllWithExit3) {
   Scratch const scratch;
   Outcome const outcome = run_program(tour_by("nccl"), {3, scratch.path(), {"NCCL_DOUBLE_FAILS_ON=1"}});
