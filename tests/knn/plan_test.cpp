@@ -105,7 +105,8 @@ void expect_cost_as_predicted(std::string const& kernel, KnnMetric metric, bool 
   auto knn = search.plan(labelled);
   auto const held = static_cast<double>(buffer_usage().live_bytes - before);
   EXPECT_NEAR(held, cost.workspace_bytes, 0.01 * held);
-  EXPECT_LE(held, static_cast<double>(workspace_bytes + 700 * (24 * Index{sizeof(T)} + 16)));
+  Index const in_float16 = kernel == "device_float16" ? 768 * 40 * 2 + 24 * 8 : 0;
+  EXPECT_LE(held, static_cast<double>(workspace_bytes + 700 * (24 * Index{sizeof(T)} + 16) + in_float16));
 
   Index const count = even_part(queries, world().size(), world().rank()).size();
   Tensor<T, 2> const own({count, 24}, Random(1).normal(count * 24));
@@ -121,13 +122,26 @@ void expect_cost_as_predicted(std::string const& kernel, KnnMetric metric, bool 
 TEST(KnnPlan, CostsWhatIsPredicted) {
   for (std::string const& kernel : knn::kernels().names()) {
     expect_cost_as_predicted<float>(kernel, KnnMetric::inner_product, false, 200'000'000);
-    expect_cost_as_predicted<double>(kernel, KnnMetric::l2, true, 3'000'000);
     expect_cost_as_predicted<bfloat16>(kernel, KnnMetric::cosine, true, 1'000'000);
+  }
+  for (std::string const& kernel : kernels_for<double>()) {
+    expect_cost_as_predicted<double>(kernel, KnnMetric::l2, true, 3'000'000);
+  }
+}
+
+TEST(KnnPlan, TheFloat16ScreensWorkspaceIsFlat) {
+  for (Index const features : {2, 128, 4096}) {
+    for (Index const k : {1, 200, 100'000}) {
+      knn::Problem problem{{k, KnnMetric::l2, false, {k}}, Element::float32, 100'000'000, features, true, 4096};
+      problem.options.kernel_name = "device_float16";
+      problem.batch = knn::largest_batch(problem);
+      EXPECT_LE(knn::workspace_bytes(problem), KnnOptions().workspace_bytes) << features << " " << k;
+    }
   }
 }
 
 TEST(KnnPlan, WorkspaceIsFlat) {
-  for (std::string const& kernel : knn::kernels().names()) {
+  for (std::string const& kernel : kernels_for<double>()) {
     for (Index const features : {2, 128, 4096}) {
       for (Index const k : {1, 200, 100'000}) {
         knn::Problem problem{{}, Element::float64, 100'000'000, features, true, 4096};

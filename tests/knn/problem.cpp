@@ -7,12 +7,6 @@
 #include <numeric>
 
 namespace shardops::test {
-namespace {
-
-struct Answer {
-  std::vector<double> scores;
-  std::vector<Index> ids;
-};
 
 long double plain_score(KnnProblem const& problem, Index query, Index row) {
   long double product = 0;
@@ -31,6 +25,13 @@ long double plain_score(KnnProblem const& problem, Index query, Index row) {
   bool const scaled = problem.options.metric == KnnMetric::cosine && product != 0;
   return scaled ? product / std::sqrt(query_squares) / std::sqrt(row_squares) : product;
 }
+
+namespace {
+
+struct Answer {
+  std::vector<double> scores;
+  std::vector<Index> ids;
+};
 
 template <class R>
 Answer plain_search(KnnProblem const& problem, Range queries) {
@@ -89,7 +90,9 @@ void expect_exact(KnnProblem problem, Random& random, Comm const& comm) {
   std::vector<Index> row_ids(rows.size());
   std::iota(row_ids.begin(), row_ids.end(), rows.begin);
 
-  for (std::string const& kernel : knn::kernels().names()) {
+  std::string const only = problem.options.kernel_name;
+  for (std::string const& kernel : kernels_for<T>()) {
+    if (!only.empty() && kernel != only) continue;
     SCOPED_TRACE(fmt::format("{}, kernel {}, metric {}, {} x {} x {}, k {}", name_of(element_of<T>()), kernel,
                              static_cast<int>(problem.options.metric), problem.count(), problem.rows(),
                              problem.features, k));

@@ -27,7 +27,16 @@ KnnProblem random_problem(Random& random, Index queries, Index rows, Index featu
 /// Any value that an int64 can hold, though a double might not.
 inline Index label_of(Index id) { return (id % 2 == 0 ? INT64_MAX : INT64_MIN + 7) - id % 7; }
 
-/// Runs every kernel on random shards, and expects the plain loop's ids, labels and scores.
+long double plain_score(KnnProblem const& problem, Index query, Index row);
+
+/// The kernels that take operands of this type.
+template <class T>
+std::vector<std::string> kernels_for() {
+  return knn::kernels().names(knn::Problem{{}, element_of<T>(), 1, 1});
+}
+
+/// Runs every kernel, or the one that the options name, on random shards, and expects the plain loop's ids, labels and
+/// scores.
 template <class T>
 void expect_exact(KnnProblem problem, Random& random, Comm const& comm = world());
 

@@ -41,6 +41,13 @@ struct Neighbours {
   /// Without columns where none are wanted.
   Out<Index, 2> labels;
 
+  /// For a whole batch.
+  static Neighbours take(Problem const& problem, Workspace& workspace) {
+    Index const k = problem.options.k;
+    return {workspace.take<R>(problem.batch, k), workspace.take<Index>(problem.batch, k),
+            workspace.take<Index>(problem.batch, problem.labelled ? k : 0)};
+  }
+
   Neighbours part(Range queries) const {
     return {rows_of(scores, queries), rows_of(ids, queries), rows_of(labels, queries)};
   }
@@ -78,9 +85,14 @@ struct TrainRows {
   /// Writes one place of a query's list, from its `count` candidates, rescored and sorted. Later places get no_row.
   KOKKOS_FUNCTION void write(Neighbours<R> const& lists, Index query, Index place, Out<Candidate<R>, 1> const& best,
                              Index count) const {
-    if (place >= count) return lists.set(query, place, Threshold<R>().score, no_row, 0);
-    Index const row = best(place).row;
-    lists.set(query, place, best(place).lower, first_id + row, labels.size() > 0 ? labels(row) : 0);
+    if (place >= count) return leave_empty(lists, query, place);
+    write(lists, query, place, best(place).lower, best(place).row);
+  }
+  KOKKOS_FUNCTION void write(Neighbours<R> const& lists, Index query, Index place, R score, Index row) const {
+    lists.set(query, place, score, first_id + row, labels.size() > 0 ? labels(row) : 0);
+  }
+  KOKKOS_FUNCTION static void leave_empty(Neighbours<R> const& lists, Index query, Index place) {
+    lists.set(query, place, Threshold<R>().score, no_row, 0);
   }
 };
 
@@ -97,6 +109,9 @@ struct Queries {
 template <class T>
 class KnnKernel : public KernelBase<Problem> {
  public:
+  /// Comes once, before any run. Here a kernel may make its own copy of the rows, which is its `held_bytes`.
+  virtual void set_train(Space const& /*space*/, TrainRows<T> const& /*train*/) {}
+
   /// Sets every place of `lists`, as TrainRows::write does. For at least one query, in the order of `space`.
   /// Advances `progress` by queries times rows.
   virtual void run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries,
@@ -105,6 +120,6 @@ class KnnKernel : public KernelBase<Problem> {
 
 using Entry = KernelEntry<Problem, KnnKernel>;
 
-SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tiles)
+SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_float16, device_tiles)
 
 }  // namespace shardops::knn

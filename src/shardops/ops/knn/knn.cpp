@@ -43,6 +43,7 @@ class Knn<T>::Plan {
       entry_ = &knn::kernels().choose(problem_);
       train_.emplace(space, problem_, entry_->form, train, labels.value_or(In<Index, 1>()), shards[comm.rank()].begin);
       kernel_ = entry_->make<T>(space, problem_);
+      kernel_->set_train(space, train_->rows());
       workspace_ = {"shardops::knn::workspace", knn::workspace_bytes(problem_)};
       vote_k_ = to_device(space, "shardops::knn::vote_k", options.vote_k);
       space.fence();

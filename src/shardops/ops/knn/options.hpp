@@ -27,7 +27,7 @@ struct KnnOptions {
   /// A voter weighs exp(score / temperature), or exp(-score / temperature) for `l2`.
   double temperature = 0.07;
 
-  /// What the plan may allocate beside its copy of the train shard. It never takes less than one query needs.
+  /// What the plan may allocate beside its copies of the train shard. It never takes less than one query needs.
   Index workspace_bytes = 200'000'000;
   /// The most queries, of all ranks together, that are searched at a time; 0 leaves it to the plan. Longer runs go in
   /// several batches. Neither this nor `workspace_bytes` changes a result.

@@ -16,7 +16,7 @@ struct TeamBatch {
   Out<Candidate<R>, 3> candidates;
   Index prune_at;
 
-  static Index scratch() { return TeamRescore<T>::scratch() + Selection::scratch(); }
+  static Index scratch() { return Selection::scratch(); }
   KOKKOS_FUNCTION Out<Candidate<R>, 1> list(Index slice, Index query) const {
     return Kokkos::subview(candidates, slice, query, Kokkos::ALL());
   }
@@ -50,7 +50,7 @@ void select_from_tile(Space const& space, TeamBatch<T> const& batch, In<Real<T>,
       space, "shardops::knn::select", grid_of(batch.top_k), team_threads, batch.scratch(),
       KOKKOS_LAMBDA(Team const& team, Index slice, Index query) {
         auto const terms = batch.queries.terms(query);
-        TeamRescore<T> const rescore(team, batch.train, batch.queries, query);
+        TeamRescore<T> const rescore{batch.train, batch.queries, query};
         auto selection = batch.selection(team, rescore, slice, query);
         for (Index turn = slice; turn < order.count(); turn += side(batch.top_k, 0)) {
           selection.offer(piece({0, side(products, 1)}, team_strip, order.place(turn)), [&](Index j) {
@@ -69,7 +69,7 @@ void finish_top_k(Space const& space, TeamBatch<T> const& batch, Neighbours<Real
   for_each_team(
       space, "shardops::knn::finish", grid(side(batch.top_k, 1)), team_threads, batch.scratch(),
       KOKKOS_LAMBDA(Team const& team, Index query) {
-        TeamRescore<T> const rescore(team, batch.train, batch.queries, query);
+        TeamRescore<T> const rescore{batch.train, batch.queries, query};
         auto selection = batch.selection(team, rescore, 0, query);
         for (Index slice = 1; slice < side(batch.top_k, 0); ++slice) {
           Range const held{0, batch.top_k(slice, query).count};

@@ -3,8 +3,8 @@
 // Selection and exact scoring by a team. Every member makes every call, and holds the same state.
 
 #include "shardops/exec/team_reduce.hpp"
+#include "shardops/ops/knn/device/rescore.hpp"
 #include "shardops/ops/knn/device/sort.hpp"
-#include "shardops/ops/knn/kernel.hpp"
 #include "shardops/ops/knn/plan/geometry.hpp"
 
 namespace shardops::knn {
@@ -12,66 +12,31 @@ namespace shardops::knn {
 /// A team screens this many products between two updates of a threshold.
 constexpr Index team_strip = 512;
 
-/// Gives one query's candidates their final scores. A fixed number of lanes share a row, so that reads coalesce and the
-/// sums do not depend on the team's size.
+/// Gives one query's candidates their final scores.
 template <class T>
-class TeamRescore {
- public:
-  using R = Real<T>;
+struct TeamRescore {
+  TrainRows<T> const& train;
+  Queries<T> const& queries;
+  Index query;
 
-  static Index scratch() { return scratch_bytes<double>(2 * group * lanes); }
-
-  KOKKOS_FUNCTION TeamRescore(Team const& team, TrainRows<T> const& train, Queries<T> const& queries, Index query)
-      : train_(train), queries_(queries), query_(query), parts_(team.team_scratch(0), 2, Index{group}, Index{lanes}) {}
-
-  KOKKOS_FUNCTION void operator()(Team const& team, Out<Candidate<R>, 1> const& candidates, Index count) const {
-    for (Index first = 0; first < count; first += group) {
-      Index const size = count - first < group ? count - first : group;
-      Kokkos::parallel_for(Kokkos::TeamThreadRange(team, size * lanes), [&](Index item) {
-        Grid<2>{{size, lanes}}.visit(item, [&](Index i, Index lane) { sum_part(candidates(first + i), i, lane); });
-      });
-      team.team_barrier();
-      Kokkos::parallel_for(Kokkos::TeamThreadRange(team, size), [&](Index i) { add_parts(candidates(first + i), i); });
-      team.team_barrier();
-    }
+  /// Needs a barrier before and after.
+  KOKKOS_FUNCTION void operator()(Team const& team, Out<Candidate<Real<T>>, 1> const& candidates, Index count) const {
+    // All lanes of a row must see that it is open, so the mark is in the bound that the first does not write.
+    Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count), [&](Index i) {
+      if (!candidates(i).is_exact()) candidates(i).upper = static_cast<Real<T>>(HUGE_VAL);
+    });
+    team.team_barrier();
+    Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count * ScoreLanes::count), [&](Index item) {
+      auto& candidate = candidates(item / ScoreLanes::count);
+      if (candidate.upper < static_cast<Real<T>>(HUGE_VAL)) return;
+      auto const lane = static_cast<int>(item % ScoreLanes::count);
+      Real<T> const score = exact_score(train, queries, query, candidate.row, lane);
+      if (lane == 0) candidate.lower = score;
+    });
+    team.team_barrier();
+    Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count),
+                         [&](Index i) { candidates(i).upper = candidates(i).lower; });
   }
-
- private:
-  static constexpr Index lanes = 16;
-  static constexpr Index group = 16;
-
-  KOKKOS_FUNCTION void sum_part(Candidate<R> const& candidate, Index i, Index lane) const {
-    if (candidate.is_exact()) return;
-    double sum = 0;
-    double squares = 0;
-    for (Index j = lane; j < side(train_.rows, 1); j += lanes) {
-      double const q = queries_.rows(query_, j);
-      double const x = train_.rows(candidate.row, j);
-      // One product for all metrics, so that every kernel fuses it alike, and equal rows tie.
-      bool const l2 = train_.metric == KnnMetric::l2;
-      sum += (l2 ? q - x : q) * (l2 ? q - x : x);
-      squares += x * x;
-    }
-    parts_(0, i, lane) = sum;
-    parts_(1, i, lane) = squares;
-  }
-
-  KOKKOS_FUNCTION void add_parts(Candidate<R>& candidate, Index i) const {
-    if (candidate.is_exact()) return;
-    double sum = 0;
-    double squares = 0;
-    for (Index lane = 0; lane < lanes; ++lane) {
-      sum += parts_(0, i, lane);
-      squares += parts_(1, i, lane);
-    }
-    candidate.lower = candidate.upper = final_score<R>(train_.metric, sum, queries_.terms(query_).squares, squares);
-  }
-
-  TrainRows<T> const& train_;
-  Queries<T> const& queries_;
-  Index query_;
-  /// [sums and squares, group, lanes]
-  Scratch<double, 3> parts_;
 };
 
 /// Keeps the k best of one list of candidates, and has as few of them scored exactly as it can.

@@ -15,11 +15,6 @@ namespace {
 /// Beyond it, float32 sums have no useful error bound.
 constexpr Index most_features = Index{1} << 24;
 
-/// All but the copy of the train rows.
-double plan_bytes(Problem const& problem) {
-  return kernels().choose(problem).memory(problem).held_bytes + static_cast<double>(workspace_bytes(problem));
-}
-
 void require_at_least(char const* key, Index value, Index least) {
   if (value < least) throw InputError(key, fmt::format("{} is {}, but must be at least {}", key, value, least));
 }
@@ -72,7 +67,7 @@ Index largest_batch(Problem problem) {
   // Enough to keep all threads, or a GPU, busy.
   problem.batch = kernels().choose(problem).form == Kernel::simd ? 1024 * host_workers() : 2048;
   if (problem.options.max_batch > 0) problem.batch = lesser(problem.batch, problem.options.max_batch);
-  while (problem.batch > 1 && plan_bytes(problem) > static_cast<double>(problem.options.workspace_bytes)) {
+  while (problem.batch > 1 && workspace_bytes(problem) > problem.options.workspace_bytes) {
     problem.batch = problem.batch * 7 / 8;
   }
   return problem.batch;
@@ -90,9 +85,10 @@ Cost cost_of(Problem problem, Index queries, int rank) {
                        (problem.centered() ? static_cast<double>(problem.features) * real_bytes : 0);
   // These are freed before the rest is allocated.
   double const hashes = static_cast<double>(lesser(problem.rows, rows_per_launch(problem.features))) * sizeof(Index);
+  double const kernel_copy = kernels().choose(problem).memory(problem).held_bytes;
 
   Cost cost;
-  cost.workspace_bytes = train + std::max(hashes, plan_bytes(problem));
+  cost.workspace_bytes = train + std::max(hashes, kernel_copy + static_cast<double>(workspace_bytes(problem)));
   auto const queries_of = [&](Range ranks) {
     return static_cast<double>(even_part(queries, problem.ranks, ranks.end - 1).end -
                                even_part(queries, problem.ranks, ranks.begin).begin);

@@ -19,10 +19,8 @@ struct BatchViews {
   BatchViews(Problem const& problem, Workspace& workspace)
       : queries(workspace.take<T>(problem.batch, problem.features)),
         terms(workspace.take<QueryTerms<Real<T>>>(problem.batch)) {
-    Index const k = problem.options.k;
     for (int set = 0; set < (problem.ranks > 1 ? 3 : 1); ++set) {
-      lists[set] = {workspace.take<Real<T>>(problem.batch, k), workspace.take<Index>(problem.batch, k),
-                    workspace.take<Index>(problem.batch, problem.labelled ? k : 0)};
+      lists[set] = Neighbours<Real<T>>::take(problem, workspace);
     }
   }
 
