@@ -24,15 +24,20 @@ KOKKOS_FUNCTION void count_votes(Team const& team, Votes<R> const& votes, Index 
 
 template <class R>
 void team_vote(Space const& space, Votes<R> const& votes, Range queries) {
-  Index const sortable = sort_bytes / sizeof(Voter);
+  Index const count = side(votes.voters, 1);
+  Index const in_scratch = count * Index{sizeof(Voter)} <= sort_bytes ? count : 0;
+  // Small teams, so that a GPU holds a whole batch at once: a vote is mostly barriers and short serial sums.
+  auto const threads = static_cast<int>(lesser<Index>(round_up(ceil_div(count, 4), 32), team_threads));
   for_each_team(
-      space, "shardops::knn::vote", grid(queries.size()), team_threads, scratch_bytes<Voter>(sortable),
+      space, "shardops::knn::vote", grid(queries.size()), threads, scratch_bytes<Voter>(in_scratch),
       KOKKOS_LAMBDA(Team const& team, Index i) {
         Index const query = queries.begin + i;
-        Out<Voter, 1> const voters = Kokkos::subview(votes.voters, i, Kokkos::ALL());
+        Scratch<Voter> const scratch(team.team_scratch(0), in_scratch);
+        Out<Voter, 1> const voters(in_scratch > 0 ? scratch.data() : &votes.voters(i, 0), count);
         auto const all = Kokkos::TeamThreadRange(team, side(voters, 0));
         Kokkos::parallel_for(all, [&](Index place) { voters(place) = votes.voter(query, place); });
-        team_sort(team, voters, side(voters, 0), Scratch<Voter>(team.team_scratch(0), sortable));
+        team.team_barrier();
+        bitonic_sort(team, voters, count);
         for (Index vote = 0; vote < side(votes.vote_k, 0); ++vote) {
           Kokkos::parallel_for(all, [&](Index at) { voters(at).total = total_of(voters, at, votes.vote_k(vote)); });
           team.team_barrier();

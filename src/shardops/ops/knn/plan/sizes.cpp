@@ -73,7 +73,10 @@ Index largest_batch(Problem problem) {
   return problem.batch;
 }
 
-Index rows_per_launch(Index features) { return clamped<Index>((Index{1} << 24) / features, 1, Index{1} << 17); }
+Index rows_per_launch(Index features) {
+  // The plan waits for each launch, which costs a GPU as much as reading some millions of values.
+  return clamped<Index>((Index{1} << (memory_is_host ? 24 : 28)) / features, 1, Index{1} << 17);
+}
 
 Cost cost_of(Problem problem, Index queries, int rank) {
   problem.batch = largest_batch(problem);
