@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "shardops/ops/siglip/plan/sizing.hpp"
+
 namespace shardops::test {
 namespace {
 
@@ -139,8 +141,10 @@ void expect_right(Comm const& comm, Problem problem, double bound) {
     // As a pair, as the terms of either alone may happen to cancel.
     EXPECT_TRUE(
         close({got.result.grad_scale, got.result.grad_bias}, {want.result.grad_scale, want.result.grad_bias}, bound));
-    EXPECT_TRUE(close_at_any_scale(got.grad_image, want.grad_image, bound));
-    EXPECT_TRUE(close_at_any_scale(got.grad_text, want.grad_text, bound));
+    // One rounding of each gradient by a logit, and no more.
+    bool const rounds = siglip::rounds_gradients({problem.options, element_of<T>(), problem.features});
+    EXPECT_TRUE(close_at_any_scale(got.grad_image, want.grad_image, rounds ? 0x1p-8 : bound));
+    EXPECT_TRUE(close_at_any_scale(got.grad_text, want.grad_text, rounds ? 0x1p-8 : bound));
   }
 }
 

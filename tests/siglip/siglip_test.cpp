@@ -122,7 +122,7 @@ TEST(SiglipLoss, APlanIsMadeOnTheCallersSpace) {
 TEST(SiglipLoss, GradientsMatchFiniteDifferences) {
   Random random(17);
   Comm const& comm = world();
-  for (std::string const& kernel : siglip::kernels().names()) {
+  for (std::string const& kernel : kernels_for<double>({})) {
     for (bool const normalize : {false, true}) {
       Problem problem = random_problem(random, 13, 5, comm.size());
       problem.options = {normalize, true, 1 << 20, Kernel::automatic, kernel};

@@ -10,7 +10,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/exec/host.hpp"
-#include "shardops/exec/team_reduce.hpp"
+#include "shardops/exec/octets.hpp"
 
 namespace shardops {
 namespace detail {
@@ -39,46 +39,56 @@ KOKKOS_INLINE_FUNCTION double unit_factor(double length) {
   return sizeof(T) == 2 && length > 0 ? ldexp(0.5, -ilogb(length)) : inverse_or_zero(length);
 }
 
+/// Kokkos reduces with few threads, so each has several loads on their way at once.
 template <class T>
 Index team_first_non_finite(Space const& space, In<T, 2> rows) {
   using Policy = Kokkos::RangePolicy<Space, Kokkos::IndexType<Index>>;
-  auto const values = grid_of(rows);
-  for (Index first = 0; first < values.size(); first += items_per_launch) {
+  constexpr int loads = 8 / sizeof(T);
+  auto const size = static_cast<Index>(rows.size());
+  for (Index first = 0; first < size; first += items_per_launch) {
+    In<T, 2> const values = view_of(rows.data() + first, 1, lesser(items_per_launch, size - first));
+    Index const count = side(values, 1);
+    Index const items = ceil_div(count, loads * octet);
     Index found = 0;
     Kokkos::parallel_reduce(
-        "shardops::rows::finite", Policy(space, 0, lesser(items_per_launch, values.size() - first)),
+        "shardops::rows::finite", by_argument(Policy(space, 0, items)),
         KOKKOS_LAMBDA(Index item, Index & least) {
-          values.visit(first + item, [&](Index i, Index j) {
-            if (is_not_finite(rows(i, j)) != 0) least = lesser(least, i);
-          });
+          Octet<T> loaded[loads] = {};
+          for (int n = 0; n < loads; ++n) {
+            Index const j = (item + n * items) * octet;
+            if (j < count) loaded[n] = load_octet(values, 0, j);
+          }
+          for (int n = 0; n < loads; ++n) {
+            int bad = octet;
+            for (int k = octet - 1; k >= 0; --k) bad = is_not_finite(loaded[n][k]) != 0 ? k : bad;
+            if (bad < octet) least = lesser(least, (item + n * items) * octet + bad);
+          }
         },
         Kokkos::Min<Index>(found));
-    if (found < side(rows, 0)) return found;
+    if (found < count) return (first + found) / side(rows, 1);
     heartbeat();
   }
   return side(rows, 0);
 }
 
-template <class T>
-KOKKOS_INLINE_FUNCTION double team_squares(Team const& team, In<T, 2> const& rows, Index i, double factor) {
-  return team_sum<double>(team, {0, side(rows, 1)}, [&](Index j) {
-    double const value = widened(rows(i, j)) * factor;
-    return value * value;
-  });
-}
-
 /// Either output may be empty.
 template <class T>
 void team_unit_rows(Space const& space, In<T, 2> rows, Out<T, 2> units, Out<Real<T>, 1> inverses) {
-  for_each_team(
-      space, "shardops::rows::unit", side(rows, 0), 64, 0, KOKKOS_LAMBDA(Team const& team, Index i) {
-        double const squares = team_squares<T>(team, rows, i, 1);
-        double const factor = safe_factor(squares);
-        double const length = sqrt(factor == 1 ? squares : team_squares<T>(team, rows, i, factor));
+  for_each_row(
+      space, "shardops::rows::unit", side(rows, 0), side(rows, 1), KOKKOS_LAMBDA(Team const& lanes, Index i) {
+        double const squares = squares_of_row<T>(lanes, rows, i, 1);
+        double const factor = sizeof(T) == 8 ? safe_factor(squares) : 1;
+        double const length = sqrt(factor == 1 ? squares : squares_of_row<T>(lanes, rows, i, factor));
         double const inverse = unit_factor<T>(length);
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, side(units, 1)),
-                             [&](Index j) { units(i, j) = static_cast<T>(widened(rows(i, j)) * factor * inverse); });
-        if (inverses.size() > 0 && team.team_rank() == 0) inverses(i) = inverse_or_zero(length) * factor;
+        for_each_octet(lanes, side(units, 1), [&](Index j) {
+          Octet<double> const values = widened_octet(load_octet(rows, i, j), factor);
+          Octet<T> unit;
+          // A bfloat16 times a power of two is not rounded by going through float32.
+          for (int k = 0; k < octet; ++k) unit[k] = static_cast<T>(static_cast<Real<T>>(values[k] * inverse));
+          store_octet(units, i, j, unit);
+        });
+        if (inverses.size() == 0) return;
+        Kokkos::single(Kokkos::PerThread(lanes), [&] { inverses(i) = inverse_or_zero(length) * factor; });
       });
 }
 

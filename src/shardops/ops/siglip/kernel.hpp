@@ -41,6 +41,8 @@ struct Pairs {
   /// pair's dot product, and then its gradient by the logit, are multiplied by both its rows' scales.
   In<Real<T>, 1> image_scales{};
   In<Real<T>, 1> text_scales{};
+  /// Only for a kernel that `can_overwrite`: the gradients hold nothing yet, not even zeros. A part is not told.
+  bool overwrite = false;
 
   Index images() const { return side(image, 0); }
   Index texts() const { return side(text, 0); }
@@ -57,6 +59,12 @@ struct Pairs {
   }
 };
 
+/// The largest absolute values of image and of text, on any rank.
+struct Magnitudes {
+  double image = 1;
+  double text = 1;
+};
+
 /// The arithmetic on one rank.
 template <class T>
 class SiglipKernel : public KernelBase<Problem> {
@@ -69,9 +77,19 @@ class SiglipKernel : public KernelBase<Problem> {
                    Progress& progress) = 0;
   /// Waits for `space`.
   virtual PairSums sums(Space const& space) = 0;
+
+  /// Whether it obeys `Pairs::overwrite`, which saves clearing the gradients and reading them.
+  virtual bool can_overwrite() const { return false; }
+
+  // For a `team` kernel that takes float32 through a type of less range.
+
+  /// Comes before `begin`. With `needs_full_range`, `lost_tiny_terms` must not be the outcome.
+  virtual void expect(Magnitudes const& /*largest*/, bool /*needs_full_range*/) {}
+  /// Comes after `sums`: whether the gradients by the logits were too small for that type. The plan then runs again.
+  virtual bool lost_tiny_terms() const { return false; }
 };
 
 using Entry = KernelEntry<Problem, SiglipKernel>;
-SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tiles)
+SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tensor_cores, device_tiles)
 
 }  // namespace shardops::siglip

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
-#include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
 #include "shardops/ops/siglip/device/partial_sums.hpp"
 #include "shardops/ops/siglip/dist/ring_exchange.hpp"
@@ -27,6 +27,8 @@ class SiglipLoss<T>::Impl {
     std::vector<Index> const counts = comm.all_gather(rows);
     problem_ = {options, element_of<T>(), features, comm.size(), rows, *std::max_element(counts.begin(), counts.end())};
     comm.agree([&] { siglip::require_valid(problem_); });
+    entry_ = &siglip::kernels().choose(problem_);
+    comm.require_same("kernel", std::vector<Index>{entry_->form == Kernel::team});
     comm.agree([&] { allocate(space, counts); });
   }
 
@@ -40,33 +42,26 @@ class SiglipLoss<T>::Impl {
       siglip::require_representable("logit_bias", bias, problem_.operand);
       check_gradient("grad_image", grad_image);
       check_gradient("grad_text", grad_text);
-      check_features(space, "image", image);
-      check_features(space, "text", text);
+      check_shape("image", image);
+      check_shape("text", text);
     });
-
-    Operand const images = operand(space, image, unit_image_);
-    Operand const texts = operand(space, text, unit_text_);
-    siglip::Pairs<T> own{images.rows, texts.rows, cleared(space, grad_image), cleared(space, grad_text), 0};
-    own.image_scales = scales_of(space, own.image, image_scales_);
-    siglip::PairSums sums = sum_pairs(space, own, {scale / images.factor / texts.factor, bias});
-    sums.grad_scale = sums.grad_scale / images.factor / texts.factor;
-    SiglipLossResult const result = result_of(sums, scale);
-    if (!problem_.options.gradients) return result;
-
-    own.text_scales = scales_of(space, own.text, text_scales_);
-    if (problem_.options.normalize) {
-      own.image = own_rows(image.data());
-      own.text = own_rows(text.data());
+    siglip::Pairs<T> given{own_rows(image.data()), own_rows(text.data()), {}, {}, 0};
+    if (problem_.options.gradients) {
+      given.grad_image = own_rows(grad_image.data());
+      given.grad_text = own_rows(grad_text.data());
     }
-    siglip::finish_gradients(
-        space, entry_->form, own,
-        {{scale, bias}, static_cast<double>(all_rows_), problem_.options.normalize, images.factor, texts.factor});
-    comm_.agree([&] {
-      check_overflow(space, "image", own.grad_image);
-      check_overflow(space, "text", own.grad_text);
-      space.fence();
-    });
-    return result;
+
+    Outcome outcome;
+    if (checks_afterwards()) {
+      if (needs_magnitudes()) search_->start(space, given.image, given.text);
+      outcome = evaluate(space, given, {scale, bias}, {}, false);
+      if (outcome.is_sound() && (!needs_magnitudes() || is_in_range(magnitudes()))) return outcome.result;
+    }
+    siglip::Magnitudes const largest = check_values(space, given);
+    if (!outcome.lost_tiny_terms) outcome = evaluate(space, given, {scale, bias}, largest, false);
+    if (outcome.lost_tiny_terms) outcome = evaluate(space, given, {scale, bias}, largest, true);
+    if (!outcome.is_sound()) refuse_overflow(space, given, scale, outcome);
+    return outcome.result;
   }
 
   std::string algorithm() const { return "two-way ring; " + entry_->describe(*kernel_); }
@@ -79,12 +74,21 @@ class SiglipLoss<T>::Impl {
     Buffer<T> copy{};
   };
 
+  /// But for `rank_loss`, the same on every rank.
+  struct Outcome {
+    SiglipLossResult result;
+    bool sums_overflowed = false;
+    bool gradient_overflowed = false;
+    bool lost_tiny_terms = false;
+
+    bool is_sound() const { return !sums_overflowed && !gradient_overflowed && !lost_tiny_terms; }
+  };
+
   void allocate(Space const& space, std::vector<Index> const& counts) {
     std::vector<Range> const shards = ranges_of(counts);
     first_row_ = shards[comm_.rank()].begin;
     all_rows_ = shards.back().end;
     checked_product(problem_.rows, all_rows_);
-    entry_ = &siglip::kernels().choose(problem_);
     kernel_ = entry_->make<T>(space, problem_);
     space.fence();
     workspace_ = {"shardops::siglip::workspace", entry_->memory(problem_).workspace_bytes};
@@ -94,6 +98,9 @@ class SiglipLoss<T>::Impl {
     unit_text_ = {"shardops::siglip::unit_rows", values};
     partial_sums_ = {"shardops::siglip::partial_sums",
                      2 * siglip::partial_sum_rows(problem_, all_rows_) * problem_.features};
+    search_.emplace();
+    overflowed_ = {"shardops::siglip::overflowed", 1, Where::pinned};
+    overwrites_ = kernel_->can_overwrite() && problem_.ranks == 1 && partial_sums_.size() == 0;
     if (!problem_.has_scales()) return;
     image_scales_ = {"shardops::siglip::scales", problem_.rows};
     text_scales_ = {"shardops::siglip::scales", problem_.most_rows + 1};
@@ -108,11 +115,6 @@ class SiglipLoss<T>::Impl {
   template <class View>
   void check_shape(char const* key, View const& view) const {
     if (problem_.rows > 0 || view.size() > 0) require_shape(key, view, {problem_.rows, problem_.features});
-  }
-
-  void check_features(Space const& space, char const* key, In<T, 2> view) const {
-    check_shape(key, view);
-    if (problem_.rows > 0) require_finite<T>(space, entry_->form, key, view, first_row_);
   }
 
   void check_gradient(char const* key, Out<R, 2> view) const {
@@ -131,18 +133,107 @@ class SiglipLoss<T>::Impl {
   }
 
   /// Collective.
-  Operand operand(Space const& space, In<T, 2> view, Buffer<T> const& units) const {
-    Operand result{own_rows(view.data())};
+  void refuse_overflow(Space const& space, siglip::Pairs<T> const& given, double scale, Outcome const& outcome) const {
+    if (outcome.sums_overflowed) {
+      throw InputError("logit_scale",
+                       fmt::format("logit_scale = {} times the dot products of image and text overflows {}: scale them "
+                                   "down, or set normalize = true",
+                                   scale, name_of(element_of<R>())));
+    }
+    comm_.agree([&] {
+      check_overflow(space, "image", given.grad_image);
+      check_overflow(space, "text", given.grad_text);
+    });
+  }
+
+  bool kernel_needs_magnitudes() const {
+    return !problem_.options.normalize && std::is_same_v<T, float> && entry_->form == Kernel::team;
+  }
+
+  bool needs_magnitudes() const {
+    return kernel_needs_magnitudes() || (!problem_.options.normalize && problem_.options.gradients);
+  }
+
+  /// A value that is not finite spoils the loss. So a short job on a GPU saves a wait by taking its inputs on trust,
+  /// and starts again if they prove bad or out of range.
+  bool checks_afterwards() const {
+    double const multiplications = static_cast<double>(problem_.most_rows) * static_cast<double>(all_rows_) *
+                                   static_cast<double>(problem_.features);
+    return entry_->form == Kernel::team && !kernel_needs_magnitudes() && multiplications < 1e12;
+  }
+
+  /// Collective.
+  siglip::Magnitudes magnitudes() const {
+    siglip::Magnitudes largest{0, 0};
+    for (siglip::Magnitudes const& each : comm_.all_gather(search_->result())) {
+      largest = {greater(largest.image, each.image), greater(largest.text, each.text)};
+    }
+    return largest;
+  }
+
+  double factor_for(double largest) const {
+    return problem_.options.gradients ? siglip::range_factor(largest, all_rows_, problem_.operand) : 1;
+  }
+
+  bool is_in_range(siglip::Magnitudes const& largest) const {
+    return factor_for(largest.image) == 1 && factor_for(largest.text) == 1;
+  }
+
+  /// Collective. Refuses values that are not finite, and gives the magnitudes if they are needed.
+  siglip::Magnitudes check_values(Space const& space, siglip::Pairs<T> const& given) {
+    if (needs_magnitudes()) {
+      comm_.agree([&] {
+        search_->start(space, given.image, given.text);
+        space.fence();
+      });
+      siglip::Magnitudes const largest = magnitudes();
+      if (std::isfinite(largest.image) && std::isfinite(largest.text)) return largest;
+    }
+    comm_.agree([&] {
+      require_finite<T>(space, entry_->form, "image", given.image, first_row_);
+      require_finite<T>(space, entry_->form, "text", given.text, first_row_);
+    });
+    return {};
+  }
+
+  /// Collective. All the arithmetic, and one wait at its end.
+  Outcome evaluate(Space const& space, siglip::Pairs<T> const& given, siglip::Logits const& logits,
+                   siglip::Magnitudes const& largest, bool needs_full_range) {
+    Operand const images = operand(space, given.image, factor_for(largest.image), unit_image_);
+    Operand const texts = operand(space, given.text, factor_for(largest.text), unit_text_);
+    siglip::Pairs<T> own{images.rows, texts.rows, given.grad_image, given.grad_text, 0};
+    own.image_scales = scales_of(space, own.image, image_scales_);
+    kernel_->expect({largest.image * images.factor, largest.text * texts.factor}, needs_full_range);
+    add_pairs(space, own, {logits.scale / images.factor / texts.factor, logits.bias});
+
+    *overflowed_.data() = 0;
+    if (problem_.options.gradients) {
+      bool const has_own_scales = problem_.has_scales() && problem_.ranks == 1;
+      own.text_scales =
+          has_own_scales ? In<R, 1>(view_of(text_scales_, problem_.rows)) : scales_of(space, own.text, text_scales_);
+      if (problem_.options.normalize) {
+        own.image = given.image;
+        own.text = given.text;
+      }
+      siglip::finish_gradients(
+          space, own, {logits, static_cast<double>(all_rows_), problem_.options.normalize, images.factor, texts.factor},
+          view_of(overflowed_));
+    }
+    siglip::PairSums sums = kernel_->sums(space);
+    sums.grad_scale = sums.grad_scale / images.factor / texts.factor;
+    return outcome_of(sums);
+  }
+
+  /// Collective.
+  Operand operand(Space const& space, In<T, 2> rows, double factor, Buffer<T> const& units) const {
     if (problem_.options.normalize) {
-      unit_rows<T>(space, entry_->form, result.rows, own_rows(units.data()));
+      unit_rows<T>(space, entry_->form, rows, own_rows(units.data()));
       return {own_rows(units.data())};
     }
-    if (!problem_.options.gradients) return result;
-    result.factor =
-        siglip::range_factor(comm_.max(siglip::largest_magnitude<T>(space, result.rows)), all_rows_, problem_.operand);
-    if (result.factor == 1) return result;
+    Operand result{rows, factor};
+    if (factor == 1) return result;
     comm_.agree([&] { result.copy = {"shardops::siglip::scaled_rows", problem_.rows * problem_.features}; });
-    siglip::scale_rows<T>(space, result.rows, result.factor, own_rows(result.copy.data()));
+    siglip::scale_rows<T>(space, rows, factor, own_rows(result.copy.data()));
     result.rows = own_rows(result.copy.data());
     return result;
   }
@@ -153,43 +244,49 @@ class SiglipLoss<T>::Impl {
     return view_of(scales, side(rows, 0));
   }
 
-  /// Collective. Over this rank's images and all text.
-  siglip::PairSums sum_pairs(Space const& space, siglip::Pairs<T> const& own, siglip::Logits const& logits) {
+  /// Collective. Of this rank's images and all text.
+  void add_pairs(Space const& space, siglip::Pairs<T> const& own, siglip::Logits const& logits) {
     Progress progress(problem_.rows * all_rows_);
     auto const partial = view_of(partial_sums_, 2, siglip::partial_sum_rows(problem_, all_rows_), problem_.features);
+    if (!overwrites_) clear_gradients(space, own);
     kernel_->begin(space);
     ring_->run(space, own, [&](siglip::Pairs<T> pairs) {
       pairs.image_scales = own.image_scales;
       pairs.text_scales = scales_of(space, pairs.text, text_scales_);
+      pairs.overwrite = overwrites_;
       siglip::with_partial_sums<T>(space, pairs, partial, [&](siglip::Pairs<T> const& block) {
         kernel_->run(space, block, logits, Workspace(workspace_), progress);
       });
     });
-    return kernel_->sums(space);
   }
 
-  Out<R, 2> cleared(Space const& space, Out<R, 2> gradient) const {
-    if (!problem_.options.gradients) return {};
-    zero_bytes(space, gradient.data(), problem_.rows * problem_.features * Index{sizeof(R)});
-    return own_rows(gradient.data());
-  }
-
-  SiglipLossResult result_of(siglip::PairSums const& own, double scale) const {
+  /// Collective.
+  Outcome outcome_of(siglip::PairSums const& own) const {
+    struct Report {
+      siglip::PairSums sums;
+      double rank_loss;
+      bool gradient_overflowed;
+      bool lost_tiny_terms;
+    };
+    auto const overflows = [&](double value) { return !siglip::is_representable(value, problem_.operand); };
+    double const rank_loss = problem_.rows > 0 ? own.loss / static_cast<double>(problem_.rows) : 0;
+    Outcome outcome;
     siglip::PairSums total;
-    for (siglip::PairSums const& each : comm_.all_gather(own)) total += each;
-    auto const count = static_cast<double>(all_rows_);
-    SiglipLossResult result{total.loss / count, problem_.rows > 0 ? own.loss / static_cast<double>(problem_.rows) : 0};
-    if (problem_.options.gradients) {
-      result.grad_scale = total.grad_scale / count;
-      result.grad_bias = total.grad_bias / count;
+    for (Report const& each :
+         comm_.all_gather(Report{own, rank_loss, *overflowed_.data() != 0, kernel_->lost_tiny_terms()})) {
+      total += each.sums;
+      outcome.sums_overflowed |= overflows(each.rank_loss);
+      outcome.gradient_overflowed |= each.gradient_overflowed;
+      outcome.lost_tiny_terms |= each.lost_tiny_terms;
     }
-    if (siglip::is_representable(greater(result.loss, comm_.max(result.rank_loss)), problem_.operand) &&
-        siglip::is_representable(result.grad_scale, problem_.operand))
-      return result;
-    throw InputError("logit_scale",
-                     fmt::format("logit_scale = {} times the dot products of image and text overflows {}: scale them "
-                                 "down, or set normalize = true",
-                                 scale, name_of(element_of<R>())));
+    auto const count = static_cast<double>(all_rows_);
+    outcome.result = {total.loss / count, rank_loss};
+    if (problem_.options.gradients) {
+      outcome.result.grad_scale = total.grad_scale / count;
+      outcome.result.grad_bias = total.grad_bias / count;
+    }
+    outcome.sums_overflowed |= overflows(outcome.result.loss) || overflows(outcome.result.grad_scale);
+    return outcome;
   }
 
   Comm comm_;
@@ -206,6 +303,10 @@ class SiglipLoss<T>::Impl {
   /// Of whichever text is at hand.
   Buffer<R> text_scales_;
   Buffer<R> partial_sums_;
+  std::optional<siglip::MagnitudeSearch<T>> search_;
+  /// In the host's memory, where the device sets it.
+  Buffer<int> overflowed_;
+  bool overwrites_ = false;
 };
 
 template <class T>

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/exec/copy.hpp"
+#include "shardops/exec/team.hpp"
 #include "shardops/ops/siglip/plan/sizing.hpp"
 #include "shardops/ops/siglip/siglip_loss.hpp"
 #include "shardops/run/adapter.hpp"
@@ -32,11 +32,30 @@ struct Settings {
   double bias = 0;
 };
 
-/// On the ranks that hold it.
 template <class R>
-void store(Space const& space, Shard const& shard, double value) {
-  auto const rounded = static_cast<R>(value);
-  if (shard.size() > 0) copy_to_device(space, shard.data<R>(), &rounded, sizeof rounded);
+struct Scalar {
+  R* place;
+  R value;
+};
+
+template <class R>
+struct Scalars {
+  Scalar<R> all[4];
+  KOKKOS_FUNCTION void operator()(Index k) const {
+    if (all[k].place != nullptr) *all[k].place = all[k].value;
+  }
+};
+
+/// Each on the ranks that hold it. One launch costs less than four copies, which would each wait.
+template <class R>
+void store_scalars(Space const& space, Shards const& outputs, SiglipLossResult const& result) {
+  auto const scalar = [&](char const* name, double value) {
+    Shard const& shard = outputs[name];
+    return Scalar<R>{shard.size() > 0 ? shard.data<R>() : nullptr, static_cast<R>(value)};
+  };
+  Scalars<R> const scalars{{scalar("loss", result.loss), scalar("rank_loss", result.rank_loss),
+                            scalar("grad_scale", result.grad_scale), scalar("grad_bias", result.grad_bias)}};
+  for_each(space, "shardops::siglip::scalars", 4, scalars);
 }
 
 template <class T>
@@ -50,10 +69,7 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
   auto const run = [=](Space const& space) {
     *result = plan->run(space, image, text, settings.scale, settings.bias, outputs["grad_image"].view<R, 2>(),
                         outputs["grad_text"].view<R, 2>());
-    store<R>(space, outputs["loss"], result->loss);
-    store<R>(space, outputs["rank_loss"], result->rank_loss);
-    store<R>(space, outputs["grad_scale"], result->grad_scale);
-    store<R>(space, outputs["grad_bias"], result->grad_bias);
+    store_scalars<R>(space, outputs, *result);
   };
   return {run, plan->algorithm(), [result] { return fmt::format("loss {:.6g}", result->loss); }};
 }

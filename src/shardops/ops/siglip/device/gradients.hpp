@@ -9,9 +9,22 @@ namespace shardops::siglip {
 template <class R>
 void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from);
 
-/// Waits for `space`.
+/// Finds the largest absolute values of this rank's image and text. A NaN counts as infinite.
 template <class T>
-double largest_magnitude(Space const& space, In<T, 2> rows);
+class MagnitudeSearch {
+ public:
+  /// In the order of `space`.
+  void start(Space const& space, In<T, 2> image, In<T, 2> text);
+  /// After `space` has been waited for.
+  Magnitudes result() const;
+
+ private:
+  static constexpr Index most_teams = 512;
+
+  /// [2, teams_]. The device writes to the host's memory, which saves a copy and the wait for it.
+  Buffer<Real<T>> found_{"shardops::siglip::largest", 2 * most_teams, Where::pinned};
+  Index teams_ = 0;
+};
 
 template <class T>
 void scale_rows(Space const& space, In<T, 2> rows, double factor, Out<T, 2> scaled);
@@ -29,8 +42,8 @@ struct Backward {
 };
 
 /// Turns what the kernels added up for a rank's `own` rows into the gradients, in float64. The rows of `own` are the
-/// caller's with `normalize`, and else those that the kernels saw.
+/// caller's with `normalize`, and else those that the kernels saw. Sets `overflowed` if a gradient is not finite.
 template <class T>
-void finish_gradients(Space const& space, Kernel form, Pairs<T> const& own, Backward const& backward);
+void finish_gradients(Space const& space, Pairs<T> const& own, Backward const& backward, Out<int, 1> overflowed);
 
 }  // namespace shardops::siglip

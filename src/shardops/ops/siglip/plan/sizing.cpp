@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <string_view>
 
 #include "shardops/core/error.hpp"
 #include "shardops/ops/siglip/plan/ring.hpp"
@@ -52,9 +53,14 @@ RingSizes ring_sizes(Problem const& problem) {
   return {limit, problem.ranks > 1 ? 2 * chunk_rows(problem.most_rows, limit) : 0};
 }
 
+bool rounds_gradients(Problem const& problem) {
+  return problem.operand == Element::bfloat16 &&
+         std::string_view(kernels().choose(problem).name) == device_tensor_cores().name;
+}
+
 Index partial_sum_rows(Problem const& problem, Index all_rows) {
   bool const drifts = problem.options.gradients && problem.operand != Element::float64 && all_rows > 1 << 16;
-  return drifts ? lesser<Index>(problem.most_rows + 1, 1 << 14) : 0;
+  return drifts && !rounds_gradients(problem) ? lesser<Index>(problem.most_rows + 1, 1 << 14) : 0;
 }
 
 double range_factor(double largest_magnitude, Index all_rows, Element operand) {

@@ -21,6 +21,9 @@ struct RingSizes {
 };
 RingSizes ring_sizes(Problem const& problem);
 
+/// Whether its kernel rounds the gradients by the logits to bfloat16.
+bool rounds_gradients(Problem const& problem);
+
 /// The side of with_partial_sums' blocks, or 0 where the sums are short or precise enough without.
 Index partial_sum_rows(Problem const& problem, Index all_rows);
 
