@@ -81,6 +81,22 @@ TYPED_TEST(SiglipTensorCores, ValuesThatAreNotFiniteAreNamedThoughFoundLate) {
   }
 }
 
+TEST(SiglipSplit, DotProductsOfLikeTermsAreNotCutShort) {
+  Random random(44);
+  for (Index const features : {256, 1152}) {
+    Problem problem = random_problem(random, 24, features, world().size());
+    std::vector<double> const common = random.normal(features);
+    for (Index k = 0; k < 24 * features; ++k) {
+      problem.image[k] = 0.2 * problem.image[k] + common[k % features] / std::sqrt(features);
+      problem.text[k] = 0.2 * problem.text[k] + common[k % features] / std::sqrt(features);
+    }
+    problem.options.gradients = true;
+    problem.scale = 15;
+    problem.bias = -17;
+    expect_right<float>(world(), problem);
+  }
+}
+
 TEST(SiglipRounded, MatchingPairsAreNotRounded) {
   Random random(42);
   Problem problem = random_problem(random, 50, 16, world().size());

@@ -6,6 +6,7 @@
 #include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/ops/siglip/device/fused_terms.hpp"
 #include "shardops/ops/siglip/device/partial_sums.hpp"
+#include "shardops/ops/siglip/device/split_rows.hpp"
 #include "shardops/ops/siglip/plan/tile_grid.hpp"
 
 namespace shardops::siglip {
@@ -15,46 +16,25 @@ inline Index knob(char const* name, Index usual) {
   return v ? std::atoll(v) : usual;
 }  // KNOB
 
-/// Writes each row times `factor` as float16 values, high + low, in three sections. Section `low_section` has the low
-/// parts and the others the high. With 0 for images and 1 for texts, the dot product of two such rows has three of the
-/// four products, the small ones first.
-inline void split_rows(Space const& space, In<float, 2> rows, float factor, int low_section, Out<float16, 2> split) {
-  Index const width = side(split, 1) / 3;
-  for_each(
-      space, "shardops::siglip::split", grid(side(rows, 0), width / octet), KOKKOS_LAMBDA(Index i, Index n) {
-        Octet<float> const values = load_octet(rows, i, n * octet);
-        Octet<float16> high;
-        Octet<float16> low;
-        for (int k = 0; k < octet; ++k) {
-          high[k] = float16(values[k] * factor);
-          low[k] = float16(values[k] * factor - high[k]);
-        }
-        store_aligned_octet(&split(i, low_section * width + n * octet), low);
-        store_aligned_octet(&split(i, (1 - low_section) * width + n * octet), high);
-        store_aligned_octet(&split(i, 2 * width + n * octet), high);
-      });
-}
-
 namespace {
 
 /// Tensor cores cut off their sums where they should round them, so that a sum of like terms comes out short in
 /// proportion to its length. One of this many terms stays well within the tolerance.
 constexpr Index accurate_depth = 1024;
 
-/// In calls of `depth` terms, whose results are added with rounding. The first has `lead` small terms besides.
+/// In calls of `depth` terms, whose results are added with rounding.
 template <class N>
-void gemm_in_parts(Space const& space, Product<N, float> const& product, Index depth, Index lead = 0) {
-  auto const terms_of = [](Matrix<N const> const& factor, bool are_columns, Range terms) {
-    return are_columns ? factor.block({0, factor.rows}, terms) : factor.block(terms);
-  };
-  for (Range terms{0, lead + depth}; terms.begin < product.depth(); terms = {terms.end, terms.end + depth}) {
-    terms.end = lesser(terms.end, product.depth());
+void gemm_in_parts(Space const& space, Product<N, float> const& product, Index depth) {
+  for_pieces(product.depth(), depth, [&](Range terms) {
+    auto const terms_of = [&](Matrix<N const> const& factor, bool are_columns) {
+      return are_columns ? factor.block({0, factor.rows}, terms) : factor.block(terms);
+    };
     Product<N, float> part = product;
-    part.a = terms_of(product.a, product.a_is == Factor::plain, terms);
-    part.b = terms_of(product.b, product.b_is == Factor::transposed, terms);
+    part.a = terms_of(product.a, product.a_is == Factor::plain);
+    part.b = terms_of(product.b, product.b_is == Factor::transposed);
     if (terms.begin > 0) part.beta = 1;
     gemm<N>(space, part);
-  }
+  });
 }
 
 /// The sizes of the largest tile, and what a tile takes from the workspace.
@@ -72,7 +52,7 @@ struct NarrowTiling {
   NarrowTiling(Problem const& problem, Index most)
       : rows(fitted(most, problem.rows)),
         columns(fitted(most, problem.most_rows + 1)),
-        depth(splits ? 3 * round_up(problem.features, octet) : problem.features),
+        depth(splits ? sections * round_up(problem.features, octet) : problem.features),
         gradients(problem.options.gradients),
         fuses(has_fused_terms() && depth % octet == 0 && depth <= knob("SG_FUSE", 768)) {}
 
@@ -116,7 +96,9 @@ class DeviceTensorCores final : public SiglipKernel<T> {
   }
 
   DeviceTensorCores(Space const& space, Problem const& problem)
-      : tiling_(tiling_of(problem)), fallback_(device_tiles().make<T>(space, problem)) {}
+      : tiling_(tiling_of(problem)),
+        fallback_(device_tiles().make<T>(space, problem)),
+        unit_rows_(problem.options.normalize) {}
 
   std::string method() const override {
     return std::string(Tiling::splits ? "team, GEMM tiles of split float16" : "team, GEMM tiles of bfloat16") +
@@ -202,9 +184,13 @@ class DeviceTensorCores final : public SiglipKernel<T> {
     In<N, 2> image = views.split_image;
     In<N, 2> text = views.split_text;
     if constexpr (Tiling::splits) {
+      double const root = std::sqrt(static_cast<double>(side(pairs.image, 1)));
+      auto const reach = [&](double largest) { return std::fabs(logits.scale) * (unit_rows_ ? 1 : largest * root); };
       // Tiles come row by row, and find the images where the last one left them.
-      if (tile.columns.begin == 0) split_rows(space, pairs.image, image_factor, 0, views.split_image);
-      split_rows(space, pairs.text, text_factor, 1, views.split_text);
+      if (tile.columns.begin == 0) {
+        split_rows(space, pairs.image, Side::image, image_factor, reach(largest_.text), views.split_image);
+      }
+      split_rows(space, pairs.text, Side::text, text_factor, reach(largest_.image), views.split_text);
     } else {
       image = pairs.image;
       text = pairs.text;
@@ -223,25 +209,26 @@ class DeviceTensorCores final : public SiglipKernel<T> {
       add_fused_terms<N>(space, terms, image, text, places(0));
     } else {
       Matrix<float> const dots = matrix_of(views.dots).block({0, pairs.images()}, texts);
+      bool const drifts = !Tiling::splits && tiling_.depth > 2 * accurate_depth;
       gemm_in_parts<N>(space, {matrix_of(image), Factor::plain, matrix_of(text), Factor::transposed, dots},
-                       knob("SG_LOGIT", 2048), Tiling::splits ? tiling_.depth / 3 * 2 : 0);
+                       drifts ? accurate_depth : tiling_.depth);
       add_terms<N>(space, terms, views.dots, places(0));
     }
     if (!pairs.has_gradients()) return;
     auto const grad_logits = Kokkos::subview(views.grad_logits, Kokkos::ALL(), Kokkos::ALL(), span(texts));
-    add_gradient(space, grad_logits, Factor::plain, text, 1, text_factor, pairs.grad_image,
+    add_gradient(space, grad_logits, Side::text, text, text_factor, pairs.grad_image,
                  all.overwrite && tile.columns.begin == 0);
-    add_gradient(space, grad_logits, Factor::transposed, image, 0, image_factor, pairs.grad_text,
+    add_gradient(space, grad_logits, Side::image, image, image_factor, pairs.grad_text,
                  all.overwrite && tile.rows.begin == 0);
   }
 
-  /// Adds the gradients by the logits times `rows`, which split_rows may have made with `low_section` and `factor`.
-  static void add_gradient(Space const& space, Strided<N, 3> const& grad_logits, Factor grad_logits_are, In<N, 2> rows,
-                           int low_section, double factor, Out<float, 2> gradient, bool overwrite) {
+  /// Adds the gradients by the logits times the `rows` of the `other` side, which were multiplied by `factor`.
+  static void add_gradient(Space const& space, Strided<N, 3> const& grad_logits, Side other, In<N, 2> rows,
+                           double factor, Out<float, 2> gradient, bool overwrite) {
     auto const product = [&](int part, int section, double alpha, bool adds) {
-      Index const first = section * (side(rows, 1) / 3);
+      Index const first = section * (side(rows, 1) / sections);
       return Product<N, float>{matrix_of(Kokkos::subview(grad_logits, part, Kokkos::ALL(), Kokkos::ALL())),
-                               grad_logits_are,
+                               other == Side::text ? Factor::plain : Factor::transposed,
                                matrix_of(rows).block({0, side(rows, 0)}, {first, first + side(gradient, 1)}),
                                Factor::plain,
                                matrix_of(gradient),
@@ -250,13 +237,14 @@ class DeviceTensorCores final : public SiglipKernel<T> {
     };
     if (!Tiling::splits) return gemm<N>(space, product(0, 0, 1, !overwrite));
     double const alpha = 1 / factor / high_gain;
-    gemm<N>(space, product(1, 2, alpha / low_gain, !overwrite));
-    gemm<N>(space, product(0, low_section, alpha, true));
-    gemm_in_parts(space, product(0, 2, alpha, true), knob("SG_DEPTH", accurate_depth));
+    gemm<N>(space, product(1, high_section, alpha / low_gain, !overwrite));
+    gemm<N>(space, product(0, low_section(other), alpha, true));
+    gemm_in_parts(space, product(0, high_section, alpha, true), knob("SG_DEPTH", accurate_depth));
   }
 
   Tiling tiling_;
   std::unique_ptr<SiglipKernel<T>> fallback_;
+  bool unit_rows_;
   /// [2, sum_places]: for the pairs that do not match, and for those that do.
   Buffer<PairSums> places_{"shardops::siglip::sums", 2 * sum_places};
   Buffer<PairSums> totals_{"shardops::siglip::totals", 2, Where::pinned};
