@@ -15,7 +15,9 @@ using disco::Geometry;
 template <class T>
 std::string expect_plain(Layer const& layer, std::vector<double> const& want, Placement const& placement,
                          DiscoConvOptions const& path) {
-  bool const rounds_again = std::is_same_v<T, bfloat16> && std::string(path.kernel_name) == "device_filters_first";
+  std::string const name = path.kernel_name;
+  bool const rounds_again =
+      std::is_same_v<T, bfloat16> && (name == "device_filters_first" || name == "device_fourier_filters_first");
   Outcome const got = run_layer<T>(layer, placement, path);
   // The bound is on the whole of y, and a rank's few values may be small by chance.
   std::vector<double> all_got = got.y;
@@ -66,7 +68,7 @@ TEST(Disco, AGivenPsiMatchesThePlainSums) {
     algorithms.merge(expect_plain_on_every_kernel(layer, random));
   }
   // Whole circles, with groups thick enough for a GEMM and too thin.
-  for (Index const channels : {2, 17}) {
+  for (Index const channels : {2, 25}) {
     Random random(channels);
     Layer layer = random_layer(random, {1, channels, channels, 1, 3, 5, 40, 5, 40, false});
     layer.psi = random_psi(random, layer.geometry);
@@ -77,7 +79,6 @@ TEST(Disco, AGivenPsiMatchesThePlainSums) {
   }
   for (std::string const& name : disco::kernels().names()) {
     EXPECT_THAT(algorithms, testing::Contains(testing::EndsWith("gemm; kernel " + name)));
-    if (name.rfind("host_", 0) != 0) continue;
     EXPECT_THAT(algorithms, testing::Contains(testing::EndsWith("thin; kernel " + name)));
   }
 }

@@ -21,8 +21,10 @@ struct Problem {
   // The kernel is chosen before the members below are set, so all ranks choose the same.
   Patch patch{};
   ReachSummary reach{};
-  /// About how many points lie under the filters of the patch's output rows. Only predictions set it.
+  /// About how many points lie under the filters of the patch's output rows, and how many arcs those rows have that
+  /// gain from Fourier space. Only predictions set them.
   double points = 0;
+  double wide_arcs = 0;
   /// The largest of the passes, each of which has an exchange of its own.
   Pass pass{};
 
@@ -30,7 +32,7 @@ struct Problem {
   bool idle() const { return geometry.batch == 0 || patch.out_rows.empty() || patch.out_columns.empty(); }
   Index operand_bytes() const { return size_of(operand); }
   Index real_bytes() const { return size_of(real_of(operand)); }
-  /// What a kernel's workspace should stay within, beyond one working copy of x. The rest of the limit is for halos.
+  /// What a kernel's workspace should stay within, beyond its working copies of x. The rest of the limit is for halos.
   Index workspace_limit() const { return options.workspace_bytes - options.workspace_bytes / 3; }
 
   /// Whether a kernel that adds this many channels to y at a time does so too often for a plain sum.
@@ -69,6 +71,7 @@ class DiscoKernel : public KernelBase<Problem> {
 
 using Entry = KernelEntry<Problem, DiscoKernel>;
 
-SHARDOPS_KERNEL_LIST(host_weights_first, host_circular, host_filters_first, device_weights_first, device_filters_first)
+SHARDOPS_KERNEL_LIST(host_weights_first, host_circular, host_filters_first, device_fourier_weights_first,
+                     device_fourier_filters_first, device_weights_first, device_filters_first)
 
 }  // namespace shardops::disco

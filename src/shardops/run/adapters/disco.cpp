@@ -107,9 +107,10 @@ struct RankGrid {
   }
 };
 
-RankGrid rank_grid(Keys const& keys, disco::Sparsity const& sparsity, int ranks) {
+RankGrid rank_grid(Keys const& keys, disco::Sparsity const& sparsity, int ranks, Element operand,
+                   DiscoConvOptions const& options) {
   if (!keys.has("ranks")) {
-    int const polar = disco::choose_polar_ranks(sparsity, ranks);
+    int const polar = disco::choose_polar_ranks(sparsity, ranks, operand, options);
     return {polar, ranks / polar};
   }
   auto const [polar, azimuth] = keys.sides<2>("ranks");
@@ -186,9 +187,9 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   Index const entries = settings.filter ? 0 : count_entries(keys, context);
   auto const sparsity =
       settings.filter ? disco::Sparsity(geometry, *settings.filter) : disco::Sparsity(geometry, entries);
-  RankGrid const grid = settings.grid = rank_grid(keys, sparsity, context.ranks());
-
   Element const operand = context.precision();
+  RankGrid const grid = settings.grid = rank_grid(keys, sparsity, context.ranks(), operand, settings.options);
+
   Element const real = real_of(operand);
   Shape const y{geometry.batch, geometry.outputs, out[0], out[1]};
   Blueprint blueprint;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include "shardops/exec/team.hpp"
 #include "shardops/ops/disco/carry.hpp"
+#include "shardops/ops/disco/device/teams.hpp"
 #include "shardops/ops/disco/operands.hpp"
 
 namespace shardops::disco {
-
-constexpr int team_threads = 128;
 
 /// Copies each of `runs`, in these planes of x, to its place in a stack of as many.
 template <class T>

@@ -1,104 +1,154 @@
 #pragma once
 
 #include "shardops/ops/disco/carry.hpp"
-#include "shardops/ops/disco/device/copies.hpp"
+#include "shardops/ops/disco/device/teams.hpp"
 
 namespace shardops::disco {
+
+/// Some positions of one output row and phase, for a block of filters. The more taps, the fewer positions.
+struct CorrelationTask {
+  Range taps;
+  int row;
+  int phase;
+  int first_filter;
+  int begin;
+  int end;
+  /// How many threads share the taps of a position.
+  int slices;
+};
 
 /// psi for a band of output rows. Where only some filters of a block have a tap, the others get a 0. A NaN there
 /// reaches the same outputs either way, since the weights sum over all filters.
 template <class R>
 struct TapLists {
-  /// [rows, phases, blocks of filters]: the taps of each list.
-  In<Range, 3> lists;
+  In<CorrelationTask, 1> tasks;
   /// [taps]: what the first position reads in a plane.
   In<Index, 1> offsets;
   /// [taps, filters of a block]
   In<R, 2> factors;
-  Index in_step;
-  Range positions;
+  /// The width at which a plane's rows wrap round, or 0 if they are padded.
+  int circle;
+  int in_step;
+  int out_step;
+  Index first_position;
   Range out_columns;
 };
 
-/// A team makes one tile of a line, for a few planes and a block of filters. A thread has one position, so that loads
-/// are coalesced, and keeps all its sums in registers. The taps go through scratch memory, a piece at a time.
+constexpr int planes_per_task(Index real_bytes, int filters) { return real_bytes * filters > 40 ? 2 : 4; }
+
+/// A team does one task for a few planes. A thread has one position at a time, so that loads are coalesced, and keeps
+/// all its sums in registers. The taps go through scratch memory, a piece at a time.
 template <class From, class To, int Filters>
 struct Correlate {
   using R = Real<From>;
-  static constexpr int planes_per_team = sizeof(R) * Filters > 40 ? 2 : 4;
-  static constexpr int taps_per_piece = 128;
+  static constexpr int planes_per_team = planes_per_task(sizeof(R), Filters);
+  static constexpr int taps_per_piece = 256;
   using Sums = R[planes_per_team][Filters];
+
+  struct alignas(16) StagedTap {
+    Index offset;
+    /// Positions that lie this far on read a circle earlier.
+    int wrap;
+    R factors[Filters];
+  };
 
   TapLists<R> psi;
   /// [planes, points]
   In<From, 2> from;
-  /// [planes, filters, rows, out_columns]
-  Out<To, 4> to;
+  Band<To> to;
   bool accumulate;
 
   void launch(Space const& space) const {
-    auto const teams = grid(side(psi.lists, 0), side(psi.lists, 1), side(psi.lists, 2),
-                            ceil_div(side(from, 0), planes_per_team), ceil_div(psi.positions.size(), team_threads));
-    Index const scratch = scratch_bytes<Index>(taps_per_piece) + scratch_bytes<R>(taps_per_piece * Filters);
-    for_each_team(space, "shardops::disco::correlate", teams, team_threads, scratch, *this);
+    for_each_team(space, "shardops::disco::correlate", grid(psi.tasks.size(), ceil_div(side(from, 0), planes_per_team)),
+                  team_threads, aligned_scratch_bytes<StagedTap>(taps_per_piece), *this);
   }
 
-  KOKKOS_FUNCTION void operator()(Team const& team, Index row, Index phase, Index block, Index set, Index tile) const {
-    Scratch<Index> const offsets(team.team_scratch(0), taps_per_piece);
-    Scratch<R, 2> const factors(team.team_scratch(0), taps_per_piece, Filters);
-    Index const tile_begin = tile * team_threads;
-    Index const tile_end = lesser<Index>(tile_begin + team_threads, psi.positions.size());
+  KOKKOS_FUNCTION void operator()(Team const& team, Index number, Index set) const {
+    CorrelationTask const task = psi.tasks(number);
     Range const planes{set * planes_per_team, lesser((set + 1) * planes_per_team, side(from, 0))};
-    Range const taps = psi.lists(row, phase, block);
+    unsigned const wanted = to.direct.template mask<planes_per_team>(planes, task.row, true);
+    if (wanted == 0) return;
+    auto* const staged = aligned_scratch<StagedTap>(team, taps_per_piece);
+    int const slices = lesser<int>(task.slices, team.team_size());
+    int const width = team.team_size() / slices;
+    int const slice = team.team_rank() / width;
+    bool const stages_once = task.taps.size() <= taps_per_piece && slices == 1;
 
-    for (Index first = tile_begin; first < tile_end; first += team.team_size()) {
-      Index const position = first + team.team_rank();
+    for (int first = task.begin; first < task.end; first += width) {
+      int const position = first + team.team_rank() - slice * width;
       Sums total = {};
       Sums piece = {};
-      for (Index tap = taps.begin; tap < taps.end; tap += taps_per_piece) {
-        int const count = static_cast<int>(lesser<Index>(taps_per_piece, taps.end - tap));
-        if (first == tile_begin || taps.size() > taps_per_piece) load(team, tap, count, offsets, factors);
-        if (position < tile_end) add(total, piece, planes, position * psi.in_step, count, offsets, factors);
+      int pieces = 0;
+      for (Index tap = task.taps.begin; tap < task.taps.end; tap += taps_per_piece) {
+        int const count = static_cast<int>(lesser<Index>(taps_per_piece, task.taps.end - tap));
+        if (first == task.begin || !stages_once) stage(team, tap, count, staged);
+        if (position >= task.end) continue;
+        for (int i = slice; i < count; i += slices) add(piece, planes.begin, wanted, position * psi.in_step, staged[i]);
+        // A piece has sums of its own, which start from what the last piece lost to rounding.
+        if (++pieces < slices || stages_once) continue;
+        pieces = 0;
+        each_sum([&](int c, int k) { carry(total[c][k], piece[c][k]); });
       }
-      Index const column = (psi.positions.begin + position) * side(psi.lists, 1) + phase;
-      if (position >= tile_end || !psi.out_columns.contains(column)) continue;
-      store(total, planes, block * Filters, row, column - psi.out_columns.begin);
+      each_sum([&](int c, int k) { total[c][k] += piece[c][k]; });
+      if (slices > 1) join(team, total, width, staged);
+      Index const column = (psi.first_position + position) * psi.out_step + task.phase;
+      if (slice > 0 || position >= task.end || !psi.out_columns.contains(column)) continue;
+      store(total, planes.begin, wanted, task, column - psi.out_columns.begin);
     }
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void load(Team const& team, Index first, int count, Scratch<Index> const& offsets,
-                                        Scratch<R, 2> const& factors) const {
+  template <class Visit>
+  static KOKKOS_FORCEINLINE_FUNCTION void each_sum(Visit const& visit) {
+    for (int c = 0; c < planes_per_team; ++c) {
+      for (int k = 0; k < Filters; ++k) visit(c, k);
+    }
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void stage(Team const& team, Index first, int count, StagedTap* staged) const {
     team.team_barrier();
-    Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count), [&](int i) { offsets(i) = psi.offsets(first + i); });
-    Kokkos::parallel_for(Kokkos::TeamThreadRange(team, count * Filters), [&](int item) {
-      Grid<2>{{count, Filters}}.visit(item, [&](Index i, Index k) { factors(i, k) = psi.factors(first + i, k); });
+    for (int i = team.team_rank(); i < count; i += team.team_size()) {
+      StagedTap tap{psi.offsets(first + i), 0, {}};
+      for (int k = 0; k < Filters; ++k) tap.factors[k] = psi.factors(first + i, k);
+      if (psi.circle > 0) tap.wrap = psi.circle - static_cast<int>(tap.offset % psi.circle);
+      staged[i] = tap;
+    }
+    team.team_barrier();
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& sums, Index plane, unsigned wanted, int shift, StagedTap tap) const {
+    Index const point = tap.offset + (shift < tap.wrap ? shift : shift - psi.circle);
+    R values[planes_per_team];
+    for (int c = 0; c < planes_per_team; ++c) {
+      values[c] = (wanted >> c & 1U) != 0 ? static_cast<R>(from(plane + c, point)) : R{0};
+    }
+    each_sum([&](int c, int k) { sums[c][k] += tap.factors[k] * values[c]; });
+  }
+
+  /// Adds the sums of all slices to those of the first, through the memory that held the taps.
+  KOKKOS_FORCEINLINE_FUNCTION void join(Team const& team, Sums& sums, int width, StagedTap* staged) const {
+    static_assert(2 * team_threads <= taps_per_piece);
+    int const rank = team.team_rank();
+    for (int c = 0; c < planes_per_team; ++c) {
+      StagedTap* const parts = staged + c % 2 * team_threads;
+      if (c == 0) team.team_barrier();
+      for (int k = 0; k < Filters; ++k) parts[rank].factors[k] = sums[c][k];
+      team.team_barrier();
+      for (int other = rank + width; rank < width && other < team.team_size(); other += width) {
+        for (int k = 0; k < Filters; ++k) sums[c][k] += parts[other].factors[k];
+      }
+    }
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void store(Sums const& sums, Index plane, unsigned wanted, CorrelationTask const& task,
+                                         Index column) const {
+    To* const first = &to.values(plane, task.first_filter, task.row - to.first_row, column);
+    Index const filters = side(to.values, 1);
+    Index const step = side(to.values, 2) * side(to.values, 3);
+    each_sum([&](int c, int k) {
+      if ((wanted >> c & 1U) == 0 || task.first_filter + k >= filters) return;
+      To& target = first[(c * filters + k) * step];
+      target = static_cast<To>(Filters == 1 && accumulate ? static_cast<R>(target) + sums[c][k] : sums[c][k]);
     });
-    team.team_barrier();
-  }
-
-  /// A piece has sums of its own, which start from what the last piece lost to rounding.
-  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& total, Sums& piece, Range planes, Index shift, int count,
-                                       Scratch<Index> const& offsets, Scratch<R, 2> const& factors) const {
-    for (int i = 0; i < count; ++i) {
-      Index const point = shift + offsets(i);
-      for (int c = 0; c < planes_per_team; ++c) {
-        R const value = c < planes.size() ? static_cast<R>(from(planes.begin + c, point)) : R{0};
-        for (int k = 0; k < Filters; ++k) piece[c][k] += factors(i, k) * value;
-      }
-    }
-    for (int c = 0; c < planes_per_team; ++c) {
-      for (int k = 0; k < Filters; ++k) carry(total[c][k], piece[c][k]);
-    }
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void store(Sums const& total, Range planes, Index filter, Index row, Index column) const {
-    for (int c = 0; c < planes_per_team; ++c) {
-      for (int k = 0; k < Filters; ++k) {
-        if (c >= planes.size() || filter + k >= side(to, 1)) continue;
-        To& target = to(planes.begin + c, filter + k, row, column);
-        target = static_cast<To>(accumulate ? static_cast<R>(target) + total[c][k] : total[c][k]);
-      }
-    }
   }
 };
 

@@ -3,67 +3,87 @@
 namespace shardops::disco {
 namespace {
 
-/// Filters a band of output rows of every plane in the window, and multiplies the weights by that.
-template <class T>
+/// Filters a band of output rows of every plane in the window, and multiplies the weights by that. The product does
+/// not mind which of the rows are spectra.
+template <class T, bool Fourier>
 class DeviceFiltersFirst final : public WindowKernel<T> {
  public:
-  DeviceFiltersFirst(Space const& /*space*/, Problem const& problem) : WindowKernel<T>(problem, layout_of(problem)) {}
+  DeviceFiltersFirst(Space const& /*space*/, Problem const& problem)
+      : WindowKernel<T>(problem, {problem, false, Fourier}) {}
 
-  static bool applies(Problem const& problem) { return problem.options.algorithm != DiscoAlgorithm::weights_first; }
-  static KernelMemory memory(Problem const& problem) {
-    WindowLayout const layout = layout_of(problem);
-    return WindowKernel<T>::memory_with(
-        problem, layout, Workspace::bytes_for([&](Workspace& workspace) { take_band(workspace, problem, layout); }));
+  static bool applies(Problem const& problem) {
+    return problem.options.algorithm != DiscoAlgorithm::weights_first && (!Fourier || fourier_applies(problem));
   }
-  std::string method() const override { return "filters_first team gemm"; }
+  static bool pays(Problem const& problem) { return !Fourier || fourier_pays(problem); }
+  static KernelMemory memory(Problem const& problem) {
+    return WindowKernel<T>::memory_with(problem, {problem, false, Fourier});
+  }
 
  private:
-  static Index row_bytes(Problem const& problem) {
-    return greater<Index>(1, problem.geometry.filters * problem.patch.out_columns.size() * Index{sizeof(T)});
-  }
+  using R = Real<T>;
 
-  static WindowLayout layout_of(Problem const& problem) {
-    WindowLayout layout(problem, problem.workspace_limit() / 2 / row_bytes(problem));
-    Index const filters = problem.geometry.filters;
-    if (filters == 1 || 3 * problem.psi.traits.cover < real(filters) + 2) return layout;
-    // A block costs its multiply-adds, and about two more for its load.
-    layout.block_filters = ceil_div(filters, 9) * 11 < ceil_div(filters, 4) * 6 ? 9 : 4;
-    return layout;
-  }
-
-  static Out<T, 4> take_band(Workspace& workspace, Problem const& problem, WindowLayout const& layout) {
-    Index const planes = layout.pass.planes();
-    Index const rows = even_piece(problem.patch.out_rows.size(), layout.spare_bytes / planes / row_bytes(problem));
-    return workspace.take<T>(planes, problem.geometry.filters, rows, problem.patch.out_columns.size());
-  }
-
-  void convolve(Space const& space, Pass const& pass, In<T, 2> window, Out<Real<T>, 4> y, Workspace workspace,
-                Progress& progress) const override {
+  void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Out<R, 4> y,
+                Temporaries<T> const& temporaries, Progress& progress) const override {
     Geometry const& geometry = this->problem_.geometry;
+    WindowLayout const& layout = this->layout_;
     Index const filters = geometry.filters;
-    Index const width = side(y, 3);
-    auto const weight = matrix_of(view_of(this->weight_, side(y, 1), geometry.group_channels() * filters))
-                            .block({0, side(y, 1)}, {pass.channels.begin * filters, pass.channels.end * filters});
-    auto const planes = matrix_of(reshaped(y, side(y, 0) * side(y, 1), side(y, 2) * width));
-    Range const slab{pass.slabs.begin * side(y, 1), (pass.slabs.begin + 1) * side(y, 1)};
-    auto const band = take_band(workspace, this->problem_, this->layout_);
-    for_each_piece({0, side(y, 2)}, side(band, 2), [&](Range rows) {
-      auto const u = reshaped(band, pass.planes(), filters, rows.size(), width);
-      int const block = this->layout_.block_filters;
-      if (block == 1) Correlate<T, T, 1>{this->taps_of(rows), window, u, false}.launch(space);
-      if (block == 4) Correlate<T, T, 4>{this->taps_of(rows), window, u, false}.launch(space);
-      if (block == 9) Correlate<T, T, 9>{this->taps_of(rows), window, u, false}.launch(space);
-      auto const filtered = matrix_of(reshaped(u, weight.columns, rows.size() * width));
-      auto const result = planes.block(slab, {rows.begin * width, rows.end * width});
-      this->multiply(space, pass.slabs, {weight, Factor::plain, filtered, Factor::plain, result, 1, 1},
-                     filtered.rows * filtered.columns, slab.size() * planes.columns);
+    Index const outputs = side(y, 1);
+    auto const weight = matrix_of(view_of(this->weight_, outputs, geometry.group_channels() * filters))
+                            .block({0, outputs}, {pass.channels.begin * filters, pass.channels.end * filters});
+    Out<Complex<R>, 3> spectra;
+    DirectRows direct;
+    if constexpr (Fourier) {
+      spectra = reshaped(temporaries.spectra, pass.planes(), layout.rows, spectrum_pitch(geometry.width));
+      direct = {reshaped(temporaries.direct, pass.slabs.size(), side(y, 2)), static_cast<int>(pass.channels.size())};
+      this->fourier_.template forward<T>(space, window, spectra, direct);
+    }
+    for_each_piece({0, side(y, 2)}, layout.band, [&](Range rows) {
+      Band<T> const u{reshaped(temporaries.u, pass.planes(), filters, rows.size(), layout.pitch), rows.begin, direct};
+      filter(space, window, spectra, u);
+      Index const points = rows.size() * layout.pitch;
+      auto const filtered = matrix_of(reshaped(u.values, weight.columns, points));
+      if constexpr (Fourier) {
+        Band<R> const sums{reshaped(temporaries.sums, pass.slabs.size() * outputs, 1, rows.size(), layout.pitch),
+                           rows.begin,
+                           {direct.flags, static_cast<int>(outputs)}};
+        this->multiply(space, pass.slabs,
+                       {weight, Factor::plain, filtered, Factor::plain, {sums.values.data(), outputs, points}},
+                       filtered.rows * points, outputs * points);
+        this->fourier_.inverse(space, sums, reshaped(y, side(y, 0) * outputs, side(y, 2), side(y, 3)),
+                               pass.slabs.begin * outputs, reshaped(bias, bias.size()));
+      } else {
+        Matrix<R> const result(&y.data()[(pass.slabs.begin * outputs * side(y, 2) + rows.begin) * side(y, 3)], outputs,
+                               points, side(y, 2) * side(y, 3));
+        this->multiply(space, pass.slabs, {weight, Factor::plain, filtered, Factor::plain, result, 1, 1},
+                       filtered.rows * points, outputs * result.stride, bias);
+      }
       progress.advance(pass.planes() * rows.size());
     });
   }
+
+  void filter(Space const& space, In<T, 2> window, [[maybe_unused]] In<Complex<R>, 3> spectra, Band<T> const& u) const {
+    TapLists<R> const taps = this->taps_of(u.first_row);
+    int const block = this->layout_.block_filters;
+    if (block == 1) Correlate<T, T, 1>{taps, window, u, false}.launch(space);
+    if (block == 4) Correlate<T, T, 4>{taps, window, u, false}.launch(space);
+    if (block == 9) Correlate<T, T, 9>{taps, window, u, false}.launch(space);
+    if constexpr (Fourier) {
+      if (block == 9) return MultiplySpectra<R, T, 9, false>{this->fourier_.psi(), spectra, u}.launch(space);
+      MultiplySpectra<R, T, 4, false>{this->fourier_.psi(), spectra, u}.launch(space);
+    }
+  }
 };
+
+template <class T>
+using DirectFiltersFirst = DeviceFiltersFirst<T, false>;
+template <class T>
+using FourierFiltersFirst = DeviceFiltersFirst<T, true>;
 
 }  // namespace
 
-Entry device_filters_first() { return Entry::of<DeviceFiltersFirst>("device_filters_first", Kernel::team); }
+Entry device_filters_first() { return Entry::of<DirectFiltersFirst>("device_filters_first", Kernel::team); }
+Entry device_fourier_filters_first() {
+  return Entry::of<FourierFiltersFirst>("device_fourier_filters_first", Kernel::team);
+}
 
 }  // namespace shardops::disco

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "shardops/ops/disco/plan/given_psi.hpp"
+#include "shardops/ops/disco/plan/spectra.hpp"
 
 namespace shardops::disco {
 namespace {
@@ -43,6 +44,8 @@ Sparsity::Sparsity(Geometry const& geometry, DiscoFilter const& filter)
   BasisTraits const traits = traits_of(filter);
   ReachSummary const all(reach({0, geometry.out_height}));
   summary_ = {points_before_.back() * traits.cover, traits, all.depth, all.padding};
+  for (Index t = 0; t < geometry.out_height; ++t)
+    count_arcs(points({t, t + 1}) * traits.cover, discs_->rows_near(t).size());
 }
 
 Sparsity::Sparsity(Geometry const& geometry, Index entries)
@@ -50,6 +53,17 @@ Sparsity::Sparsity(Geometry const& geometry, Index entries)
       summary_{real(entries), {1, false, false}, geometry.height, geometry.height * geometry.width} {
   for (Index t = 1; t <= geometry.out_height; ++t)
     points_before_.push_back(real(entries) * real(t) / real(geometry.out_height));
+  // A guess: that the filters share their points, and those form a square.
+  double const per_row = real(entries) / real(geometry.out_height);
+  auto const arcs = lesser(geometry.height, static_cast<Index>(std::ceil(std::sqrt(per_row / real(geometry.filters)))));
+  for (Index t = 0; t < geometry.out_height; ++t) count_arcs(per_row, arcs);
+}
+
+void Sparsity::count_arcs(double entries, Index arcs) {
+  double const saving = fourier_saving(geometry_, entries, arcs);
+  summary_.fourier_saving += saving;
+  summary_.wide_arcs += saving > 0 ? real(arcs) : 0;
+  arcs_before_.push_back(summary_.wide_arcs);
 }
 
 Range Sparsity::rows_read(Range out_rows) const {
@@ -75,6 +89,15 @@ int choose_polar_ranks(Sparsity const& sparsity, int ranks) {
     }
   }
   return best;
+}
+
+int choose_polar_ranks(Sparsity const& sparsity, int ranks, Element operand, DiscoConvOptions const& options) {
+  std::string const name =
+      kernels().choose(Problem{sparsity.geometry(), sparsity.summary(), ranks, 1, operand, options}).name;
+  // In Fourier space all rows cost the same, and much less.
+  bool const keeps_circles = name.find("fourier") != std::string::npos &&
+                             (!options.kernel_name.empty() || 2 * ranks <= sparsity.geometry().out_height);
+  return keeps_circles ? ranks : choose_polar_ranks(sparsity, ranks);
 }
 
 Prediction::Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, Element operand,
@@ -141,6 +164,7 @@ Cost Prediction::cost(int polar, int azimuth) const {
   own.patch = split_.patch(polar, azimuth);
   own.reach = bands_[polar].reach;
   own.points = sparsity_.points(own.patch.out_rows);
+  own.wide_arcs = sparsity_.wide_arcs(own.patch.out_rows);
   HaloSizes const moved = halo(polar, azimuth);
   double const bytes = real(own.operand_bytes());
   double const sent = real(moved.polar_sent + moved.azimuth_sent);

@@ -24,6 +24,8 @@ class Sparsity {
   PsiSummary const& summary() const { return summary_; }
   /// The points under the filters of these output rows.
   double points(Range out_rows) const { return points_before_[out_rows.end] - points_before_[out_rows.begin]; }
+  /// The arcs of those among them that gain from Fourier space.
+  double wide_arcs(Range out_rows) const { return arcs_before_[out_rows.end] - arcs_before_[out_rows.begin]; }
   /// See disco::require_feasible.
   void require_feasible(Patch const& patch) const {
     disco::require_feasible(geometry_, patch, points(patch.out_rows) * summary_.traits.cover, discs_.has_value());
@@ -33,14 +35,19 @@ class Sparsity {
   Reach reach(Range out_rows) const;
 
  private:
+  void count_arcs(double entries, Index arcs);
+
   Geometry geometry_;
   std::optional<Discs> discs_;
   PsiSummary summary_;
   std::vector<double> points_before_{0};
+  std::vector<double> arcs_before_{0};
 };
 
 /// How many of `ranks` should lie along the polar axis, for the least work and traffic on the busiest rank.
 int choose_polar_ranks(Sparsity const& sparsity, int ranks);
+/// As that, unless the options lead to a kernel that gains more from having whole circles.
+int choose_polar_ranks(Sparsity const& sparsity, int ranks, Element operand, DiscoConvOptions const& options);
 
 /// The memory and traffic of each rank, where both grids are split evenly.
 class Prediction {

@@ -30,6 +30,9 @@ struct PsiSummary {
   /// The largest Reach::depth, and ReachSummary::padding.
   Index depth = 0;
   Index padding = 0;
+  /// The sum of fourier_saving over the output rows, and the arcs of those that have any.
+  double fourier_saving = 0;
+  double wide_arcs = 0;
 };
 
 /// The part of psi that makes one rank's output rows.

@@ -1,0 +1,153 @@
+// The kernels that take wide arcs through Fourier space.
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "disco/layer.hpp"
+#include "shardops/ops/disco/plan/model.hpp"
+#include "shardops/ops/disco/plan/spectra.hpp"
+
+namespace shardops::test {
+namespace {
+
+using disco::Geometry;
+
+constexpr std::array fourier_kernels{"device_fourier_filters_first", "device_fourier_weights_first"};
+
+DiscoConvOptions forcing(char const* name) {
+  DiscoConvOptions options;
+  options.kernel_name = name;
+  return options;
+}
+
+/// The first output row has one tap, so it is direct. Each of the others has two arcs of `points`.
+Layer wide_layer(Random& random, Geometry const& g, Index points) {
+  Layer layer = random_layer(random, g);
+  Index const width = g.fine_width();
+  layer.psi.push_back({0, 0, 1, 0.5});
+  for (Index t = 1; t < g.out_height; ++t) {
+    for (Index const h : {t - 1, t}) {
+      for (Index i = 0; i < g.filters * points; ++i) {
+        Index const w = disco::floor_mod(i % points - points / 3, width);
+        layer.psi.push_back({i / points, g.transpose ? h : t, (g.transpose ? t : h) * width + w, random.real(-1, 1)});
+      }
+    }
+  }
+  EXPECT_EQ(disco::fourier_saving(g, 1, 1), 0);
+  EXPECT_GT(disco::fourier_saving(g, disco::real(2 * g.filters * points), 2), 0) << width;
+  return layer;
+}
+
+TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
+  Random random(1);
+  // Each radix, first and later; odd widths; and prime factors that have no butterfly.
+  for (auto const& [width, out_width] : {std::pair{64, 64},
+                                         {45, 45},
+                                         {98, 98},
+                                         {143, 143},
+                                         {134, 134},
+                                         {100, 50},
+                                         {108, 36},
+                                         {90, 45},
+                                         {25, 75},
+                                         {48, 96},
+                                         {360, 360},
+                                         {450, 225}}) {
+    SCOPED_TRACE(width);
+    Index const filters = width < 140 ? 10 : width < 400 ? 5 : 3;
+    Geometry const g{1, 3, 2, 1, filters, 3, width, 3, out_width, out_width > width};
+    Layer const layer = wide_layer(random, g, lesser<Index>(g.fine_width(), 100));
+    Placement const placement(g, 1);
+    std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
+    for (char const* const name : fourier_kernels) {
+      EXPECT_TRUE(close(run_layer<float>(layer, placement, forcing(name)).y, want, 2e-6)) << name;
+      EXPECT_TRUE(close(run_layer<double>(layer, placement, forcing(name)).y, want, 1e-13)) << name;
+    }
+  }
+}
+
+TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
+  Random random(2);
+  Geometry const g{2, 4, 2, 2, 4, 4, 120, 4, 120, false};
+  Layer const clean = wide_layer(random, g, 30);
+  Placement const placement(g, 1);
+  std::vector<double> const want = slice(plain_result(clean), clean.y_shape(), placement.y_box());
+  // One value, or a mask over half a circle.
+  for (auto const& [value, count] : {std::pair{1e5, 1},
+                                     {-1e30, 1},
+                                     {0x1p127, 1},
+                                     {double{INFINITY}, 1},
+                                     {double{NAN}, 1},
+                                     {-9999.0, 60},
+                                     {1e20, 60}}) {
+    SCOPED_TRACE(value);
+    Layer layer = clean;
+    auto const first = layer.x.begin() + (5 * g.height + 2) * g.width + 7;
+    std::fill_n(first, count, NAN);
+    std::vector<double> const reached = slice(plain_result(layer), layer.y_shape(), placement.y_box());
+    std::fill_n(first, count, value);
+    for (char const* const name : fourier_kernels) {
+      std::vector<double> got = run_layer<float>(layer, placement, forcing(name)).y;
+      for (std::size_t i = 0; i < got.size(); ++i) {
+        if (std::isnan(reached[i]) && (std::isfinite(value) || !std::isfinite(got[i]))) got[i] = reached[i];
+      }
+      std::vector<double> expected = want;
+      for (std::size_t i = 0; i < got.size(); ++i) expected[i] = std::isnan(reached[i]) ? reached[i] : want[i];
+      EXPECT_TRUE(close(got, expected, 2e-6)) << name;
+    }
+  }
+}
+
+TEST(DiscoFourier, AnImpulseLeavesZerosOutsideItsDisk) {
+  Random random(3);
+  Layer layer = wide_layer(random, {1, 1, 1, 1, 8, 3, 96, 3, 96, false}, 30);
+  layer.bias.clear();
+  std::fill(layer.x.begin(), layer.x.end(), 0);
+  layer.x[100] = 1;
+  Placement const placement(layer.geometry, 1);
+  std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
+  for (char const* const name : fourier_kernels) {
+    std::vector<double> const got = run_layer<float>(layer, placement, forcing(name)).y;
+    EXPECT_EQ(std::count(got.begin(), got.end(), 0), std::count(want.begin(), want.end(), 0)) << name;
+  }
+}
+
+TEST(DiscoFourier, ThickGroupsBandsAndRoundedProductsKeepTheirBounds) {
+  Random random(4);
+  Layer const layer = wide_layer(random, {2, 6, 26, 1, 9, 4, 40, 4, 40, false}, 30);
+  Placement const placement(layer.geometry, 1);
+  std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
+  for (DiscoConvOptions path : every_kernel(placement)) {
+    SCOPED_TRACE(std::string(path.kernel_name));
+    EXPECT_TRUE(close(run_layer<bfloat16>(layer, placement, path).y, want, 1e-2));
+    path.tf32 = true;
+    EXPECT_TRUE(close(run_layer<float>(layer, placement, path).y, want, runs_on_host() ? tolerance<float> : 5e-3));
+    path.tf32 = false;
+    path.workspace_bytes = 20'000;
+    EXPECT_TRUE(close(run_layer<float>(layer, placement, path).y, want, tolerance<float>));
+  }
+}
+
+TEST(DiscoFourier, ItIsChosenForWideFiltersAndThenRanksKeepWholeCircles) {
+  DiscoFilter filter;
+  filter.kernel_shape = {3, 3};
+  filter.basis = DiscoBasis::harmonic;
+  filter.theta_cutoff = 0.028;
+  DiscoConvOptions options;
+  options.kernel = Kernel::team;
+  auto const chosen = [&](disco::Sparsity const& sparsity, int azimuth_ranks) -> std::string {
+    disco::Problem const problem{sparsity.geometry(), sparsity.summary(), 1, azimuth_ranks, Element::float32, options};
+    return disco::kernels().choose(problem).name;
+  };
+  disco::Sparsity const hidden({1, 64, 64, 1, 9, 721, 1440, 721, 1440, false}, filter);
+  EXPECT_EQ(chosen(hidden, 1), "device_fourier_filters_first");
+  EXPECT_EQ(chosen(hidden, 2), "device_filters_first");
+  EXPECT_EQ(chosen({{1, 24, 2, 2, 9, 721, 1440, 721, 1440, false}, filter}, 1), "device_fourier_weights_first");
+  EXPECT_EQ(chosen({{32, 8, 8, 1, 3, 128, 256, 128, 256, false}, 1536}, 1), "device_filters_first");
+  EXPECT_LT(disco::choose_polar_ranks(hidden, 16), 16);
+  EXPECT_EQ(disco::choose_polar_ranks(hidden, 16, Element::float32, options), 16);
+}
+
+}  // namespace
+}  // namespace shardops::test
