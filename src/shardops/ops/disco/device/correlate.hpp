@@ -34,15 +34,15 @@ struct TapLists {
   Range out_columns;
 };
 
-constexpr int planes_per_task(Index real_bytes, int filters) { return real_bytes * filters > 40 ? 2 : 4; }
-
 /// A team does one task for a few planes. A thread has one position at a time, so that loads are coalesced, and keeps
 /// all its sums in registers. The taps go through scratch memory, a piece at a time.
 template <class From, class To, int Filters>
 struct Correlate {
   using R = Real<From>;
-  static constexpr int planes_per_team = planes_per_task(sizeof(R), Filters);
+  static constexpr int planes_per_team = planes_per_set(sizeof(R), Filters);
   static constexpr int taps_per_piece = 256;
+  /// The taps whose loads are in flight together.
+  static constexpr int taps_per_batch = 4;
   using Sums = R[planes_per_team][Filters];
 
   struct alignas(16) StagedTap {
@@ -73,6 +73,10 @@ struct Correlate {
     int const width = team.team_size() / slices;
     int const slice = team.team_rank() / width;
     bool const stages_once = task.taps.size() <= taps_per_piece && slices == 1;
+    // A plane that is not stored reads the first again, and so needs no branch.
+    From const* inputs[planes_per_team];
+    for (int c = 0; c < planes_per_team; ++c)
+      inputs[c] = hoisted(from.data() + (planes.begin + (wanted >> c & 1U) * c) * side(from, 1));
 
     for (int first = task.begin; first < task.end; first += width) {
       int const position = first + team.team_rank() - slice * width;
@@ -83,7 +87,7 @@ struct Correlate {
         int const count = static_cast<int>(lesser<Index>(taps_per_piece, task.taps.end - tap));
         if (first == task.begin || !stages_once) stage(team, tap, count, staged);
         if (position >= task.end) continue;
-        for (int i = slice; i < count; i += slices) add(piece, planes.begin, wanted, position * psi.in_step, staged[i]);
+        add(piece, inputs, position * psi.in_step, staged + slice, staged + count, slices);
         // A piece has sums of its own, which start from what the last piece lost to rounding.
         if (++pieces < slices || stages_once) continue;
         pieces = 0;
@@ -93,7 +97,11 @@ struct Correlate {
       if (slices > 1) join(team, total, width, staged);
       Index const column = (psi.first_position + position) * psi.out_step + task.phase;
       if (slice > 0 || position >= task.end || !psi.out_columns.contains(column)) continue;
-      store(total, planes.begin, wanted, task, column - psi.out_columns.begin);
+      To* const place =
+          &to.values(planes.begin, task.first_filter, task.row - to.first_row, column - psi.out_columns.begin);
+      to.template store<planes_per_team, Filters>(place, wanted, task.first_filter, [&](int c, int k, To& target) {
+        target = static_cast<To>(Filters == 1 && accumulate ? static_cast<R>(target) + total[c][k] : total[c][k]);
+      });
     }
   }
 
@@ -115,13 +123,25 @@ struct Correlate {
     team.team_barrier();
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& sums, Index plane, unsigned wanted, int shift, StagedTap tap) const {
-    Index const point = tap.offset + (shift < tap.wrap ? shift : shift - psi.circle);
-    R values[planes_per_team];
-    for (int c = 0; c < planes_per_team; ++c) {
-      values[c] = (wanted >> c & 1U) != 0 ? static_cast<R>(from(plane + c, point)) : R{0};
+  KOKKOS_FORCEINLINE_FUNCTION void add(Sums& sums, From const* const (&inputs)[planes_per_team], int shift,
+                                       StagedTap const* tap, StagedTap const* end, int step) const {
+    for (; tap + (taps_per_batch - 1) * step < end; tap += taps_per_batch * step) {
+      add_batch<taps_per_batch>(sums, inputs, shift, tap, step);
     }
-    each_sum([&](int c, int k) { sums[c][k] += tap.factors[k] * values[c]; });
+    for (; tap < end; tap += step) add_batch<1>(sums, inputs, shift, tap, step);
+  }
+
+  template <int Taps>
+  KOKKOS_FORCEINLINE_FUNCTION void add_batch(Sums& sums, From const* const (&inputs)[planes_per_team], int shift,
+                                             StagedTap const* taps, int step) const {
+    R values[Taps][planes_per_team];
+    for (int i = 0; i < Taps; ++i) {
+      StagedTap const& tap = taps[i * step];
+      Index const point = tap.offset + (shift < tap.wrap ? shift : shift - psi.circle);
+      for (int c = 0; c < planes_per_team; ++c) values[i][c] = static_cast<R>(inputs[c][point]);
+    }
+    for (int i = 0; i < Taps; ++i)
+      each_sum([&](int c, int k) { sums[c][k] += taps[i * step].factors[k] * values[i][c]; });
   }
 
   /// Adds the sums of all slices to those of the first, through the memory that held the taps.
@@ -137,18 +157,6 @@ struct Correlate {
         for (int k = 0; k < Filters; ++k) sums[c][k] += parts[other].factors[k];
       }
     }
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void store(Sums const& sums, Index plane, unsigned wanted, CorrelationTask const& task,
-                                         Index column) const {
-    To* const first = &to.values(plane, task.first_filter, task.row - to.first_row, column);
-    Index const filters = side(to.values, 1);
-    Index const step = side(to.values, 2) * side(to.values, 3);
-    each_sum([&](int c, int k) {
-      if ((wanted >> c & 1U) == 0 || task.first_filter + k >= filters) return;
-      To& target = first[(c * filters + k) * step];
-      target = static_cast<To>(Filters == 1 && accumulate ? static_cast<R>(target) + sums[c][k] : sums[c][k]);
-    });
   }
 };
 

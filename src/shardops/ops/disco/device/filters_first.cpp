@@ -68,8 +68,8 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
     if (block == 4) Correlate<T, T, 4>{taps, window, u, false}.launch(space);
     if (block == 9) Correlate<T, T, 9>{taps, window, u, false}.launch(space);
     if constexpr (Fourier) {
-      if (block == 9) return MultiplySpectra<R, T, 9, false>{this->fourier_.psi(), spectra, u}.launch(space);
-      MultiplySpectra<R, T, 4, false>{this->fourier_.psi(), spectra, u}.launch(space);
+      if (block == 9) return MultiplySpectra<R, T, 9>{this->fourier_.psi(), spectra, u}.launch(space);
+      MultiplySpectra<R, T, 4>{this->fourier_.psi(), spectra, u}.launch(space);
     }
   }
 };

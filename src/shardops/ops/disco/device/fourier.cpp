@@ -22,7 +22,7 @@ bool fourier_pays(Problem const& problem) {
 template <class R>
 double FourierRows<R>::held_bytes(Problem const& problem, Index rows) {
   Geometry const& g = problem.geometry;
-  double bytes = problem.wide_arcs * real(arc_spectra_size(g) * sizeof(Complex<R>) + sizeof(int)) +
+  double bytes = problem.wide_arcs * real(arc_spectra_size(g) * sizeof(Complex<R>) + g.in_step() * sizeof(int)) +
                  real(problem.patch.out_rows.size() + rows) * sizeof(Range);
   for (Index const width : {g.width, g.out_width}) {
     bytes += real(fft_passes(width).size() * sizeof(FftPass) + fft_roots<R>(width).size() * sizeof(Complex<R>));
@@ -50,51 +50,57 @@ FourierRows<R>::FourierRows(Space const& space, Problem const& problem, PsiRows 
     if (fourier_saving(geometry_, real(taps.size()), static_cast<Index>(own.size())) == 0) own.clear();
     return own;
   });
-  std::vector<Range> arcs;
+  std::vector<Range> terms;
   std::vector<Range> readers(rows);
   std::vector<int> window_rows;
   for (Index t = 0; t < out_rows.size(); ++t) {
     auto const first = static_cast<Index>(window_rows.size());
     for (int const h : read[t]) {
-      window_rows.push_back(static_cast<int>(starts[h - psi.reach.rows.begin] / geometry_.width));
+      window_rows.insert(window_rows.end(), geometry_.in_step(),
+                         static_cast<int>(starts[h - psi.reach.rows.begin] / geometry_.width));
       Range& known = readers[window_rows.back()];
       known = {known.empty() ? t : known.begin, t + 1};
     }
-    arcs.push_back({first, static_cast<Index>(window_rows.size())});
+    terms.push_back({first, static_cast<Index>(window_rows.size())});
+    most_terms_ = greater(most_terms_, static_cast<int>(terms.back().size()));
   }
-  arcs_ = to_device(space, "shardops::disco::arcs", arcs);
+  terms_ = to_device(space, "shardops::disco::terms", terms);
   readers_ = to_device(space, "shardops::disco::readers", readers);
   rows_ = to_device(space, "shardops::disco::rows", window_rows);
 
-  Index const size = arc_spectra_size(geometry_);
+  Index const size = arc_spectra_size(geometry_) / geometry_.in_step();
   spectra_ = Buffer<Complex<R>>("shardops::disco::spectra", rows_.size() * size);
   // The host holds a few rows at a time.
   for_each_piece({0, out_rows.size()}, 64, [&](Range some) {
     auto const spectra = map_rows(some, [&](Index t) {
-      return arcs[t].empty() ? std::vector<Complex<R>>() : arc_spectra<R>(geometry_, psi.taps(out_rows.begin + t));
+      return terms[t].empty() ? std::vector<Complex<R>>() : arc_spectra<R>(geometry_, psi.taps(out_rows.begin + t));
     });
     for (Index t = some.begin; t < some.end; ++t) {
-      if (arcs[t].empty()) continue;
-      copy_to_device(space, spectra_.data() + arcs[t].begin * size, spectra[t - some.begin].data(),
-                     arcs[t].size() * size * Index{sizeof(Complex<R>)});
+      if (terms[t].empty()) continue;
+      copy_to_device(space, spectra_.data() + terms[t].begin * size, spectra[t - some.begin].data(),
+                     terms[t].size() * size * Index{sizeof(Complex<R>)});
     }
   });
 }
 
 template <class R>
 void FourierRows<R>::mark_narrow_rows(Space const& space, DirectRows const& direct) const {
-  auto const arcs = view_of(arcs_);
+  auto const terms = view_of(terms_);
   auto const flags = direct.flags;
   for_each(
       space, "shardops::disco::narrow_rows", grid_of(flags),
-      KOKKOS_LAMBDA(Index unit, Index row) { flags(unit, row) = arcs(row).empty() ? 1 : 0; });
+      KOKKOS_LAMBDA(Index unit, Index row) { flags(unit, row) = terms(row).empty() ? 1 : 0; });
 }
 
 template <class R>
 ArcSpectra<R> FourierRows<R>::psi() const {
-  return {view_of(arcs_), view_of(rows_),
-          view_of(spectra_, rows_.size(), geometry_.in_step(), geometry_.filters, spectrum_pitch(out_.width)),
-          in_.width, out_.width};
+  return {view_of(terms_),
+          view_of(rows_),
+          view_of(spectra_, rows_.size(), geometry_.filters, spectrum_pitch(out_.width)),
+          most_terms_,
+          static_cast<int>(geometry_.in_step()),
+          in_.width,
+          out_.width};
 }
 
 template <class R>

@@ -48,9 +48,10 @@ class FourierRows {
 
   Geometry geometry_;
   R small_share_ = 0;
+  int most_terms_ = 0;
   Tables in_;
   Tables out_;
-  Buffer<Range> arcs_;
+  Buffer<Range> terms_;
   Buffer<Range> readers_;
   Buffer<int> rows_;
   Buffer<Complex<R>> spectra_;

@@ -115,7 +115,7 @@ struct ForwardTransform {
     Index const plane = set * lines + own.line;
     bool const exists = plane < side(from, 0);
     int const length = exists ? fft.length() : 0;
-    From const* const line = &from(exists ? plane : 0, row * fft.width);
+    From const* const line = hoisted(&from(exists ? plane : 0, row * fft.width));
     R largest = 0;
     own.fill(own.data, length, [&](int j) {
       Complex<R> const pair = fft.packed(line, j);
@@ -132,7 +132,7 @@ struct ForwardTransform {
     own.transform(fft, exists && is_safe);
     if (!exists) return;
     if (is_safe) {
-      Complex<R>* const spectrum = &to(plane, row, 0);
+      Complex<R>* const spectrum = hoisted(&to(plane, row, 0));
       for (int f = own.lane; 2 * f <= fft.width; f += own.lanes) spectrum[f] = fft.frequency(own.data, f);
       return;
     }
@@ -146,8 +146,9 @@ struct ForwardTransform {
   KOKKOS_FORCEINLINE_FUNCTION R doubt(R size, R largest) const {
     constexpr R most = R(sizeof(R) == 4 ? 1e33 : 1e300);
     auto const width = static_cast<R>(fft.width);
-    R const if_small = size == 0 ? 1 : size < largest * R(0x1p-24) ? width / 2 : 3;
-    return size < largest * small_share ? if_small : size < most ? 0 : width;
+    if (!(size < most)) return width;
+    if (size >= largest * small_share) return 0;
+    return size == 0 ? 1 : size < largest * R(0x1p-24) ? width / 2 : 3;
   }
 };
 
@@ -168,7 +169,7 @@ struct InverseTransform {
     LineLane<R> own(team, fft, lines);
     Index const plane = set * lines + own.line;
     bool const exists = plane < side(from.values, 0);
-    auto const* const pairs = reinterpret_cast<Complex<R> const*>(&from.values(exists ? plane : 0, 0, row, 0));
+    auto const* const pairs = reinterpret_cast<Complex<R> const*>(hoisted(&from.values(exists ? plane : 0, 0, row, 0)));
     bool const is_spectrum = exists && !from.direct(plane, from.first_row + row);
     own.fill(own.spare, exists ? fft.width / 2 + 1 : 0, [&](int j) { return pairs[j]; });
     team.team_barrier();
@@ -181,7 +182,7 @@ struct InverseTransform {
     R const* const values = is_spectrum ? &own.data->re : &own.spare->re;
     int const step = is_spectrum && !fft.is_paired() ? 2 : 1;
     int const negated = is_spectrum && fft.is_paired() ? 1 : 0;
-    R* const line = &y(first_plane + plane, from.first_row + row, 0);
+    R* const line = hoisted(&y(first_plane + plane, from.first_row + row, 0));
     bool const starts = bias.size() > 0;
     R const start = starts ? bias((first_plane + plane) % side(bias, 0)) : 0;
     for (int p = own.lane; p < fft.width; p += own.lanes) {

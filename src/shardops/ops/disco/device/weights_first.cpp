@@ -67,7 +67,7 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
                                          {flags, static_cast<int>(geometry.filters)});
       Band<R> const sums{reshaped(temporaries.sums, planes, 1, side(y, 2), layout.pitch), 0, {flags, 1}};
       Correlate<R, R, 1>{this->taps_of(0), from, sums, false}.launch(space);
-      MultiplySpectra<R, R, 1, true>{this->fourier_.psi(), spectra, sums}.launch(space);
+      MultiplyMixedSpectra<R>{this->fourier_.psi(), spectra, sums}.launch(space);
       this->fourier_.inverse(space, sums, reshaped(y, side(y, 0) * side(y, 1), side(y, 2), side(y, 3)), first,
                              reshaped(bias, bias.size()));
     } else {

@@ -1,6 +1,5 @@
 #include "shardops/ops/disco/device/window_layout.hpp"
 
-#include "shardops/ops/disco/device/correlate.hpp"
 #include "shardops/ops/disco/device/thin_products.hpp"
 #include "shardops/ops/disco/knob.hpp"
 
@@ -57,7 +56,7 @@ WindowLayout::WindowLayout(Problem const& problem, bool is_mixed, bool is_fourie
   // Enough teams to fill a large GPU several times.
   Index const teams = knob("TEAMS", 2048);
   Index const lists = g.out_step() * blocks;
-  spare_tasks = lesser(ceil_div(teams * planes_per_task(real_bytes, block_filters), filtered.planes()),
+  spare_tasks = lesser(ceil_div(teams * planes_per_set(real_bytes, block_filters), filtered.planes()),
                        band * lists * (g.positions(problem.patch.out_columns).size() / 16));
   tasks = out_rows * lists + ceil_div(out_rows, band) * spare_tasks;
 }
