@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from benchmark.measure import Row
+from benchmark.report import Row
 from benchmark.table import duration
 
 

@@ -1,135 +1,170 @@
-"""Takes every figure of one case."""
+"""Takes every figure of the cases."""
 
 import importlib.util
-import json
+import platform
+import re
 import sys
 import tempfile
-from dataclasses import asdict, dataclass, field
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-
 from benchmark import peers
-from benchmark.case import BenchError, Case, Keys, Results, prepare
+from benchmark.case import ARITHMETICS, BenchError, Case, Keys
+from benchmark.catalog import Entry
 from benchmark.check import require_agreement
+from benchmark.inputs import prepare
 from benchmark.peers import Peer
-from benchmark.process import CORES, call
-from benchmark.program import Layout, Program, Timing
+from benchmark.peers.worker import Job, Outcome
+from benchmark.pool import GpuPool, race_apart
+from benchmark.process import CORES
+from benchmark.program import ONE_CORE, TWO_RANKS, Layout, Program, Timing, read_results
+from benchmark.report import Report, Row
 
-ONE_CORE = Layout(ranks=1, threads=1)
-TWO_RANKS = Layout(ranks=2, threads=1)
+THREADED = Layout(ranks=1, threads=CORES)
+PACKAGES = ("torch", "faiss-cpu", "faiss-gpu", "torch-harmonics")
 
 
-@dataclass
-class Row:
-    name: str
-    timings: dict[Layout, Timing] = field(default_factory=dict)
-    peer_seconds: dict[str, float] = field(default_factory=dict)
-    yardstick: str = ""
-    yardstick_seconds: float = 0
-    """What a plain GEMM needs for the case's nominal flops, or a copy for its inputs and outputs."""
-    failure: str = ""
-
-    @property
-    def best_layout(self) -> Layout:
-        return min(self.timings, key=lambda layout: self.timings[layout].seconds)
-
-    @property
-    def seconds(self) -> float:
-        return self.timings[self.best_layout].seconds
-
-    @property
-    def best_peer(self) -> str:
-        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
-
-    @property
-    def speedup(self) -> float:
-        return self.peer_seconds[self.best_peer] / self.seconds
+def host_name() -> str:
+    model = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{CORES} cores of {model[1] if model else platform.machine()}"
 
 
 class Bench:
     def __init__(self, program: Program, repeat: int, with_peers: bool) -> None:
         self.program = program
-        self.repeat = repeat
         self.with_peers = with_peers
-        self.notes: list[str] = [] if with_peers else ["No peers were run."]
-        self.gemm_rate = 0.0
-        """In flops a second, once it is measured."""
+        self.pool: GpuPool | None = None
+        self.outputs: dict[str, Path] = {}
+        self.timings: dict[str, Timing] = {}
+        self.began = time.monotonic()
+        info = program.info
+        versions = [f"shardops {info['version']}"]
+        for package in PACKAGES if with_peers else ():
+            versions += [f"{package} {found.version}" for found in metadata.distributions(name=package)][:1]
+        hardware = (
+            f"one {info['backend']} GPU beside {host_name()}" if program.on_gpu else f"{host_name()}, {info['simd']}"
+        )
+        self.report = Report(program.on_gpu, repeat, hardware, versions)
+        if not with_peers:
+            self.report.note("No peers were run.")
 
-    def layouts(self) -> list[Layout]:
-        threaded = Layout(ranks=1, threads=CORES)
-        if self.program.on_gpu or CORES == 1:
-            return [threaded]
-        return list(dict.fromkeys([threaded, Layout(ranks=CORES, threads=1), TWO_RANKS, ONE_CORE]))
+    def measure(self, entries: list[Entry]) -> Iterator[Row]:
+        """A GPU takes all cases through each stage together, as starting a process takes longer than their runs."""
+        for batch in [entries] if self.program.on_gpu else [[entry] for entry in entries]:
+            with tempfile.TemporaryDirectory(prefix="shardops-bench-") as folder, ExitStack() as stack:
+                if self.program.on_gpu and self.with_peers:
+                    self.pool = GpuPool(len(batch))
+                    stack.callback(self.pool.close)
+                for row in self.measure_together(batch, Path(folder)):
+                    self.report.rows.append(row)
+                    yield row
 
-    def measure(self, deck: Path) -> Row:
-        row = Row(deck.stem)
-        with tempfile.TemporaryDirectory(prefix="shardops-bench-") as folder:
-            case = prepare(deck, Path(folder))
-            try:
-                results = self.time_program(case, row)
-                self.time_peers(case, results, row)
-                self.time_yardstick(case, results, row)
-            except BenchError as error:
-                row.failure = str(error)
-        return row
+    def measure_together(self, entries: list[Entry], folder: Path) -> Iterator[Row]:
+        cases = prepare(entries, folder)
+        rows = {case.name: Row(case.name) for case in cases}
+        self.wait_for_pool()
+        self.progress("drew the inputs")
+        for arithmetic in ARITHMETICS:
+            if alike := [case for case in cases if case.arithmetic == arithmetic]:
+                self.time_program(alike, rows, folder)
+        self.progress("timed shardops")
+        jobs = {case.name: self.peer_job(case) for case in cases if not rows[case.name].failure}
+        if self.pool:
+            self.pool.set_up(list(jobs.values())[::-1])  # the decoders, which compile longest, come last by name
+            self.progress("compiled the peers")
+        for name, row in rows.items():
+            if name in jobs:
+                self.time_peers(jobs[name], row)
+                self.time_yardstick(jobs[name].case, row)
+            yield row
+        self.progress("timed the peers")
 
-    def time_program(self, case: Case, row: Row) -> Results:
-        first, *others = self.layouts()
-        row.timings[first], results = self.program.run(case, first, self.repeat)
-        for layout in others:
-            row.timings[layout], again = self.program.run(case, layout, self.repeat)
-            require_agreement(case.step, again, results, f"shardops at {first} and at {layout}")
-        return results
+    def progress(self, text: str) -> None:
+        if self.program.on_gpu:
+            print(f"{text} after {time.monotonic() - self.began:.0f} s", file=sys.stderr, flush=True)
 
-    def time_peers(self, case: Case, results: Results, row: Row) -> None:
-        for peer in peers.peers_of(case.step) if self.with_peers else []:
-            if outcome := self.run_peer(peer, case.step, case.folder):
-                row.peer_seconds[peer.label], theirs = outcome
-                require_agreement(case.step, results, theirs, f"shardops and {peer.label}")
-
-    def time_yardstick(self, case: Case, results: Results, row: Row) -> None:
-        flops = row.timings[row.best_layout].flops
-        if flops > 0 and "psi_indices" not in case.step:
-            if not self.gemm_rate:
-                side = 8192 if self.program.on_gpu else 3072
-                seconds = self.fastest(peers.GEMM, {"side": side}, case.folder)
-                self.gemm_rate = 2 * side**3 / seconds if seconds else 0
-            row.yardstick, row.yardstick_seconds = "GEMM", flops / self.gemm_rate if self.gemm_rate else 0
-        else:
-            moved = case.input_bytes + self.output_bytes(case, results)
-            row.yardstick, row.yardstick_seconds = "copy", self.fastest(peers.COPY, {"bytes": moved // 2}, case.folder)
-
-    @staticmethod
-    def output_bytes(case: Case, results: Results) -> int:
-        """h5py widens bfloat16 as it reads."""
-        rounded = case.step["op"] == "tiled_decode" and case.step.get("output_type", "bfloat16") == "bfloat16"
-        return sum(values.size * (2 if rounded else values.itemsize) for values in results.values())
-
-    def fastest(self, candidates: list[Peer], job: Keys, folder: Path) -> float:
-        """Seconds, or 0 if none could be run."""
-        usable = [peer for peer in candidates if self.with_peers or peer.library == "numpy"]
-        outcomes = [self.run_peer(peer, job, folder) for peer in usable]
-        return min((outcome[0] for outcome in outcomes if outcome), default=0)
-
-    def run_peer(self, peer: Peer, step: Keys, folder: Path) -> tuple[float, Results] | None:
-        if self.program.on_gpu and not peer.library.startswith("torch"):
-            return None  # it would run on the host
-        if importlib.util.find_spec(peer.library) is None:
-            self.note(f"{peer.library} is not installed, so the peers that need it were left out.")
-            return None
-        output = folder / "peer.npz"
-        device = "cuda" if self.program.on_gpu else "cpu"
-        request = {"peer": asdict(peer), "step": step, "device": device, "repeat": self.repeat, "output": str(output)}
+    def wait_for_pool(self) -> None:
         try:
-            call([sys.executable, "-P", "-m", peers.__name__, json.dumps(request)], {"OMP_NUM_THREADS": str(CORES)})
+            if self.pool:
+                self.report.hardware = f"one {self.pool.wait_for_start()} beside {host_name()}"
         except BenchError as error:
-            self.note(f"{peer.label} ({peer.function}) was left out: {error}")
-            return None
-        with np.load(output) as saved:
-            results = dict(saved)
-        return float(results.pop("seconds")), results
+            self.report.note(f"The peers were left out: {error}")
+            self.pool = None
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
+    def time_program(self, cases: list[Case], rows: dict[str, Row], folder: Path) -> None:
+        output = folder / f"{cases[0].name}.h5"
+        try:
+            for case, timing in zip(cases, self.program.run(cases, THREADED, self.report.repeat, output), strict=True):
+                self.outputs[case.name], self.timings[case.name] = output, timing
+                rows[case.name].layout_seconds[str(THREADED)] = timing.seconds
+                rows[case.name].peak_bytes = timing.peak_bytes
+                if not self.program.on_gpu and CORES > 1:
+                    self.time_other_layouts(case, rows[case.name], folder)
+        except BenchError as error:
+            if len(cases) == 1:
+                rows[cases[0].name].failure = str(error)
+                return
+            for half in (cases[: len(cases) // 2], cases[len(cases) // 2 :]):  # to find those at fault
+                self.time_program(half, rows, folder)
+
+    def time_other_layouts(self, case: Case, row: Row, folder: Path) -> None:
+        first, output = read_results(self.outputs[case.name], case), folder / "again.h5"
+        for layout in dict.fromkeys([Layout(ranks=CORES, threads=1), TWO_RANKS, ONE_CORE]):
+            (timing,) = self.program.run([case], layout, self.report.repeat, output)
+            require_agreement(case, read_results(output, case), first, f"shardops at {THREADED} and at {layout}")
+            if timing.seconds < row.seconds:
+                row.peak_bytes = timing.peak_bytes
+            row.layout_seconds[str(layout)] = timing.seconds
+
+    def peer_job(self, case: Case) -> Job:
+        candidates = peers.gpu_peers(case) if self.program.on_gpu else peers.host_peers(case)
+        return self.job(case, candidates if self.with_peers else [], self.outputs[case.name])
+
+    def time_peers(self, job: Job, row: Row) -> None:
+        for outcome in self.race(job):
+            row.peer_seconds[outcome.peer.label] = outcome.seconds
+            row.difference = max(row.difference, outcome.difference)
+            row.failure = row.failure or outcome.disagreement
+
+    def time_yardstick(self, case: Case, row: Row) -> None:
+        timing, rates = self.timings[case.name], self.report.gemm_rates
+        if timing.flops == 0 or "psi_indices" in case.step:
+            moved = case.input_bytes + timing.output_bytes
+            row.yardstick, row.yardstick_seconds = "copy", self.fastest(peers.COPY, {"bytes": moved // 2})
+            return
+        arithmetic, side = (case.arithmetic, 8192) if self.program.on_gpu else ("float32", 3072)
+        if arithmetic not in rates:
+            square = {"side": side, "type": "bfloat16" if arithmetic == "bfloat16" else "float32"}
+            if not (seconds := self.fastest(peers.GEMM, square, arithmetic)):
+                return
+            rates[arithmetic] = 2 * side**3 / seconds
+        row.yardstick, row.yardstick_seconds = "GEMM", timing.flops / rates[arithmetic]
+
+    def fastest(self, candidates: list[Peer], keys: Keys, arithmetic: str = "float32") -> float:
+        """Seconds, or 0 if none could be run."""
+        if self.program.on_gpu:
+            usable = [peer for peer in candidates if peer.library != "numpy"]
+        else:
+            usable = [peer for peer in candidates if self.with_peers or peer.library == "numpy"]
+        outcomes = self.race(self.job(Case("yardstick", keys, arithmetic), usable))
+        return min((outcome.seconds for outcome in outcomes), default=0)
+
+    def job(self, case: Case, candidates: list[Peer], output: Path | None = None) -> Job:
+        if self.program.on_gpu and not self.pool:
+            candidates = []
+        missing = {peer.library for peer in candidates if importlib.util.find_spec(peer.library) is None}
+        for library in missing:
+            self.report.note(f"{library} is not installed, so the peers that need it were left out.")
+        installed = [peer for peer in candidates if peer.library not in missing]
+        return Job(case, installed, "cuda" if self.program.on_gpu else "cpu", self.report.repeat, output)
+
+    def race(self, job: Job) -> list[Outcome]:
+        """Returns the outcomes of the peers that could be run."""
+        outcomes = self.pool.race(job) if self.pool else race_apart(job)
+        for outcome in outcomes:
+            if outcome.excuse:
+                self.report.note(f"{outcome.peer.label} was left out of {job.case.name}: {outcome.excuse}")
+        return [outcome for outcome in outcomes if not outcome.excuse]

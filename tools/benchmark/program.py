@@ -1,4 +1,4 @@
-"""Runs shardops on a case."""
+"""Runs shardops on cases."""
 
 import json
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
 
 from benchmark.case import Case, Results
 from benchmark.process import call
@@ -30,11 +31,33 @@ class Layout(NamedTuple):
         return f"{self.ranks} x {self.threads}"
 
 
+ONE_CORE = Layout(ranks=1, threads=1)
+TWO_RANKS = Layout(ranks=2, threads=1)
+
+
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     peak_bytes: int
     flops: float
+    output_bytes: int
+
+
+def outputs_of(step: h5py.Group) -> dict[str, h5py.Dataset]:
+    return {name: dataset for name, dataset in step.items() if name != "rank_loss"}
+
+
+def timing_of(step: h5py.Group) -> Timing:
+    # Not nbytes, as h5py widens bfloat16.
+    stored = sum(dataset.size * dataset.id.get_type().get_size() for dataset in outputs_of(step).values())
+    return Timing(
+        float(step.attrs["seconds"].min()), int(step.attrs["peak_bytes"]), float(step.attrs["flops"]), int(stored)
+    )
+
+
+def read_results(output: Path, case: Case) -> Results:
+    with h5py.File(output) as file:
+        return {name: np.asarray(dataset[()]) for name, dataset in outputs_of(file[case.name]).items()}
 
 
 def inline_toml(value: Any) -> str:
@@ -55,21 +78,15 @@ class Program:
     def on_gpu(self) -> bool:
         return self.info["backend"].lower().startswith(("cuda", "hip"))
 
-    def run(self, case: Case, layout: Layout, repeat: int) -> tuple[Timing, Results]:
-        name = case.step.get("name", case.step["op"])
-        output = case.folder / "output.h5"
-        command = [self.path, "run", str(case.deck), f"run.output={output}", f"run.repeat={repeat}"]
-        command += [
-            f"{name}.{key}={inline_toml(value)}" for key, value in case.step.items() if key not in ("op", "name")
-        ]
-        if layout.ranks > 1:
-            command = ["mpirun", "-n", str(layout.ranks), *command]
-        call(command, LAUNCH_ENVIRONMENT | {"OMP_NUM_THREADS": str(layout.threads)})
+    def run(self, cases: list[Case], layout: Layout, repeat: int, output: Path) -> list[Timing]:
+        """Runs cases of one arithmetic as one deck. Their results stay in `output`."""
+        arithmetic = cases[0].arithmetic
+        settings = {"output": str(output), "warmup": 1, "repeat": repeat}
+        settings |= {"tf32": True} if arithmetic == "tf32" else {"precision": arithmetic}
+        steps = [case.step | {"name": case.name} for case in cases]
+        deck = output.with_suffix(".toml")
+        deck.write_text(f"run = {inline_toml(settings)}\nstep = {inline_toml(steps)}\n")
+        launcher = ["mpirun", "-n", str(layout.ranks)] if layout.ranks > 1 else []
+        call([*launcher, self.path, "run", str(deck)], LAUNCH_ENVIRONMENT | {"OMP_NUM_THREADS": str(layout.threads)})
         with h5py.File(output) as file:
-            step = file[name]
-            timing = Timing(
-                float(step.attrs["seconds"].min()), int(step.attrs["peak_bytes"]), float(step.attrs["flops"])
-            )
-            results = {key: dataset[()] for key, dataset in step.items() if key != "rank_loss"}
-        output.unlink()
-        return timing, results
+            return [timing_of(file[case.name]) for case in cases]

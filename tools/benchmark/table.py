@@ -1,74 +1,88 @@
 """The results as Markdown."""
 
-import platform
-import re
-from importlib import metadata
-from pathlib import Path
+from benchmark.case import ARITHMETICS
+from benchmark.program import ONE_CORE, TWO_RANKS
+from benchmark.report import Report, Row
 
-from benchmark.measure import ONE_CORE, TWO_RANKS, Bench, Row
-from benchmark.process import CORES
-
-COLUMNS = [
+RACE = ["fastest peer", "its time", "speed-up"]
+HOST_COLUMNS = [
     "case",
     "time",
     "ranks x threads",
-    "fastest peer",
-    "its time",
-    "speed-up",
+    *RACE,
     "for scale",
     "peak memory a rank",
     "1 rank, 1 core",
     "2 ranks, 2 cores",
 ]
+GPU_COLUMNS = ["case", "time", *RACE, "difference", "for scale", "peak memory a rank"]
+
+GPU_METHOD = (
+    "Both sides use the arithmetic that ends the case's name, and otherwise float32 without TF32. PyTorch runs eagerly"
+    " and under torch.compile, with cudnn.benchmark. The difference is the largest relative L2 distance to a peer's"
+    " result."
+)
+LESS_PRECISION = (
+    "In bfloat16 PyTorch rounds logits, activations and results to bfloat16 (k-NN's scores aside), so it writes half as"
+    " many bytes and keeps less precision than shardops, whose results are float32."
+)
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
 
 
-def cells(row: Row) -> list[str]:
+def cells(row: Row) -> dict[str, str]:
+    """By column."""
     if row.failure:
-        return [row.name, "FAILED", *["-"] * (len(COLUMNS) - 2)]
-    peer, scaling = ["-"] * 3, ["-"] * 2
+        return {"case": row.name, "time": "FAILED"}
+    found = {"case": row.name, "time": duration(row.seconds), "ranks x threads": row.best_layout}
+    found["peak memory a rank"] = f"{row.peak_bytes / 1e6:.0f} MB"
     if row.peer_seconds:
         verdict = f"{row.speedup:.2f}x" + (" (slower)" if row.speedup < 1 else "")
-        peer = [row.best_peer, duration(row.peer_seconds[row.best_peer]), verdict]
-    if TWO_RANKS in row.timings:
-        one, two = row.timings[ONE_CORE].seconds, row.timings[TWO_RANKS].seconds
-        scaling = [duration(one), f"{duration(two)} ({one / two:.2f}x)"]
-    scale = f"a {row.yardstick} takes {duration(row.yardstick_seconds)}" if row.yardstick_seconds else "-"
-    memory = f"{row.timings[row.best_layout].peak_bytes / 1e6:.0f} MB"
-    return [row.name, duration(row.seconds), str(row.best_layout), *peer, scale, memory, *scaling]
+        found |= zip(RACE, [row.best_peer, duration(row.peer_seconds[row.best_peer]), verdict], strict=True)
+        found["difference"] = f"{row.difference:.0e}"
+    if str(TWO_RANKS) in row.layout_seconds:
+        one, two = row.layout_seconds[str(ONE_CORE)], row.layout_seconds[str(TWO_RANKS)]
+        found |= {"1 rank, 1 core": duration(one), "2 ranks, 2 cores": f"{duration(two)} ({one / two:.2f}x)"}
+    if row.yardstick_seconds:
+        found["for scale"] = f"a {row.yardstick} takes {duration(row.yardstick_seconds)}"
+    return found
 
 
-def line(items: list[str]) -> str:
+def columns(report: Report) -> list[str]:
+    return GPU_COLUMNS if report.on_gpu else HOST_COLUMNS
+
+
+def joined(items: list[str]) -> str:
     return f"| {' | '.join(items)} |"
 
 
-def heading() -> str:
-    return line(COLUMNS) + "\n" + line(["---"] * len(COLUMNS))
+def heading(report: Report) -> str:
+    return joined(columns(report)) + "\n" + joined(["---"] * len(columns(report)))
 
 
-def hardware(bench: Bench) -> str:
-    info = bench.program.info
-    model = re.search(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    host = f"{CORES} cores of {model[1] if model else platform.machine()}"
-    return f"one {info['backend']} GPU beside {host}" if bench.program.on_gpu else f"{host}, {info['simd']}"
+def line(report: Report, row: Row) -> str:
+    found = cells(row)
+    return joined([found.get(column, "-") for column in columns(report)])
 
 
-def footer(bench: Bench, rows: list[Row]) -> str:
-    libraries = [f"shardops {bench.program.info['version']}"]
-    for package in ("torch", "faiss-cpu", "torch-harmonics") if bench.with_peers else ():
-        libraries += [f"{package} {found.version}" for found in metadata.distributions(name=package)][:1]
+def footer(report: Report) -> str:
+    raced = [row for row in report.rows if row.peer_seconds]
     lines = [
-        f"On {hardware(bench)}; {', '.join(libraries)}. Times are the best of up to {bench.repeat} after a warm-up.",
+        f"On {report.hardware}; {', '.join(report.versions)}."
+        f" Times are the best of up to {report.repeat} after a warm-up.",
         "For scale is the time of a plain GEMM with as many multiplications as the case's formula, or of a copy of as"
         " many bytes as its inputs and outputs hold.",
     ]
-    if bench.gemm_rate:
-        lines.append(f"The plain float32 GEMM ran at {bench.gemm_rate / 1e9:.0f} GFLOP/s.")
-    lines += bench.notes
-    if unchecked := [row.name for row in rows if not row.peer_seconds and not row.failure]:
+    for arithmetic, rate in report.gemm_rates.items():
+        lines.append(f"The plain {ARITHMETICS[arithmetic]} GEMM ran at {rate / 1e9:.0f} GFLOP/s.")
+    if report.on_gpu and raced:
+        lines.append(GPU_METHOD)
+    if any(row.name.endswith("bfloat16") and not row.best_peer.endswith("float32") for row in raced):
+        lines.append(LESS_PRECISION)
+    lines += report.notes
+    if unchecked := [row.name for row in report.rows if not row.peer_seconds and not row.failure]:
         lines.append(f"Not checked against any peer: {', '.join(unchecked)}.")
-    lines += [f"{row.name} FAILED: {row.failure}" for row in rows if row.failure]
+    lines += [f"{row.name} FAILED: {row.failure}" for row in report.rows if row.failure]
     return "\n".join(lines)

@@ -6,7 +6,8 @@ from benchmark.peers import Work
 
 def plain(step: Keys) -> Work:
     options = {key: step[key] for key in ("bias", "stride", "padding", "dilation", "groups") if key in step}
-    return lambda: {"y": torch.conv3d(step["x"], step["weight"], **options)}
+    convolve = step["compile"](lambda x, weight: torch.conv3d(x, weight, **options))
+    return lambda: {"y": convolve(step["x"], step["weight"])}
 
 
 def channels_last(step: Keys) -> Work:

@@ -1,17 +1,15 @@
-import sys
-
 import torch
 
-from benchmark.case import Keys
+from benchmark.case import BenchError, Keys
 from benchmark.peers import Work
 
 
 def harmonics(step: Keys) -> Work:
     from torch_harmonics import DiscreteContinuousConvS2, disco
 
-    if not disco.optimized_kernels_is_available():
-        sys.exit("its compiled kernels are missing, and it would be slower than it can be")
     x, weight = step["x"], step["weight"]
+    if not (disco.cuda_kernels_is_available() if x.is_cuda else disco.optimized_kernels_is_available()):
+        raise BenchError("its compiled kernels are missing, and it would be slower than it can be")
     layer = DiscreteContinuousConvS2(
         in_channels=x.shape[1],
         out_channels=weight.shape[0],
@@ -25,7 +23,8 @@ def harmonics(step: Keys) -> Work:
     ).to(x.device)
     layer.weight.copy_(weight)
     layer.bias.copy_(step["bias"])
-    return lambda: {"y": layer(x)}
+    convolve = step["compile"](layer)
+    return lambda: {"y": convolve(x)}
 
 
 def given_psi(step: Keys) -> Work:
@@ -34,14 +33,14 @@ def given_psi(step: Keys) -> Work:
     height, width = x.shape[2:]
     filters, latitudes, points = step["psi_indices"]
 
-    def work() -> dict[str, torch.Tensor]:
-        outputs = []
-        for field in x:
-            turns = torch.cat([field, field], dim=-1).unfold(-1, width, 1)
-            terms = turns[:, points // width, points % width].mul_(step["psi_values"][:, None])
-            filtered = field.new_zeros(len(field), weight.shape[2] * height, width)
-            filtered.index_add_(1, filters * height + latitudes, terms)
-            outputs.append(weight.flatten(1) @ filtered.view(-1, height * width))
-        return {"y": torch.stack(outputs).unflatten(-1, (height, width))}
+    @step["compile"]
+    def convolve(fields: torch.Tensor) -> torch.Tensor:
+        turns = torch.cat([fields, fields], dim=-1).unfold(-1, width, 1)
+        terms = turns[:, :, points // width, points % width].mul_(step["psi_values"][:, None])
+        filtered = fields.new_zeros(*fields.shape[:2], weight.shape[2] * height, width)
+        filtered.index_add_(2, filters * height + latitudes, terms)
+        return (weight.flatten(1) @ filtered.view(len(fields), -1, height * width)).unflatten(-1, (height, width))
 
-    return work
+    if x.is_cuda:
+        return lambda: {"y": convolve(x)}
+    return lambda: {"y": torch.cat([convolve(field) for field in x.split(1)])}  # one fits the cache

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch.nn import functional
@@ -16,6 +17,12 @@ LAYERS: dict[str, Callable[[torch.Tensor, Keys], torch.Tensor]] = {
     "silu": lambda x, _: functional.silu(x, inplace=True),
     "upsample": lambda x, layer: functional.interpolate(x, scale_factor=layer["factor"]),
 }
+
+
+class Tile(NamedTuple):
+    latent: tuple[slice, ...]
+    place: tuple[slice, ...]
+    weights: torch.Tensor
 
 
 def run_layers(x: torch.Tensor, layers: list[Keys]) -> torch.Tensor:
@@ -49,13 +56,20 @@ def plain(step: Keys, layout: torch.memory_format = torch.contiguous_format) -> 
         for layer in step["layer"]
     ]
     channels = [len(layer["weight"]) for layer in layers if layer["type"] == "conv3d"][-1]
+    decode = step["compile"](lambda x: run_layers(x, layers))
+    batches: dict[object, list[Tile]] = {}
+    for number, along in enumerate(itertools.product(*(spans(axis, step["device"]) for axis in axes))):
+        latent, place, ramps = zip(*along, strict=True)
+        tile = Tile(latent, place, torch.einsum("t,h,w->thw", *ramps))
+        # A GPU decodes equal tiles together. On a host one tile stays in the cache.
+        batches.setdefault(tile.weights.shape if z.is_cuda else number, []).append(tile)
 
     def work() -> dict[str, torch.Tensor]:
-        video = z.new_zeros(len(z), channels, *(axis.size * axis.upsample for axis in axes))
-        for tile in itertools.product(*(spans(axis, step["device"]) for axis in axes)):
-            latent, place, weights = zip(*tile, strict=True)
-            decoded = run_layers(z[..., *latent].contiguous(memory_format=layout), layers)
-            video[..., *place].addcmul_(decoded, torch.einsum("t,h,w->thw", *weights))
+        video = z.new_zeros(len(z), channels, *(axis.size * axis.upsample for axis in axes), dtype=torch.float32)
+        for tiles in batches.values():
+            decoded = decode(torch.cat([z[..., *tile.latent] for tile in tiles]).contiguous(memory_format=layout))
+            for tile, values in zip(tiles, decoded.split(len(z)), strict=True):
+                video[..., *tile.place].addcmul_(values, tile.weights)
         return {"video": video}
 
     return work

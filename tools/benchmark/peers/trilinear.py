@@ -46,3 +46,17 @@ def decode(step: Keys) -> Work:
         return {"video": video}
 
     return work
+
+
+def replay(step: Keys) -> Work:
+    """Without Python between its many small kernels."""
+    work, graph = decode(step), torch.cuda.CUDAGraph()
+    work()
+    with torch.cuda.graph(graph):
+        results = work()
+
+    def replayed() -> dict[str, torch.Tensor]:
+        graph.replay()
+        return results
+
+    return replayed

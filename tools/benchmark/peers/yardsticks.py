@@ -1,4 +1,4 @@
-"""What the machine can do at best: a square float32 GEMM of `side`, and a copy of `bytes`."""
+"""What the machine can do at best: a square GEMM of `side`, and a copy of `bytes`."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ def numpy_gemm(job: Keys) -> Work:
 def torch_gemm(job: Keys) -> Work:
     import torch
 
-    a, b, c = torch.randn(3, job["side"], job["side"], device=job["device"])
+    a, b, c = torch.randn(3, job["side"], job["side"], device=job["device"], dtype=getattr(torch, job["type"]))
     return without_results(lambda: torch.mm(a, b.T, out=c))
 
 
