@@ -36,7 +36,8 @@ def in_blocks(step: Keys) -> Work:
     """A block of images at a time, with the gradients written out by hand."""
     image, text, scale = step["image"], step["text"], step["logit_scale"]
     bias, count, gradients = step["logit_bias"], len(image), step.get("gradients", False)
-    height = 8192 if image.is_cuda else 256
+    # Each block rounds grad_text again, which bfloat16 bears only a few times.
+    height = 8192 if image.is_cuda else 1024 if image.dtype == torch.bfloat16 else 256
     offset, own = image.new_tensor(bias), torch.arange(count, device=text.device)
 
     @step["compile"]

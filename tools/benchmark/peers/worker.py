@@ -77,7 +77,7 @@ class Session:
     def configure(self, alone: bool) -> None:
         warnings.simplefilter("ignore")
         if torch := self.torch:
-            torch.set_num_threads(1 if self.on_gpu else CORES)
+            torch.set_num_threads(max(CORES // 4, 1) if self.on_gpu else CORES)  # workers share the cores
             torch.set_grad_enabled(False)
             backends = torch.backends
             backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = self.job.case.arithmetic == "tf32"
