@@ -19,7 +19,7 @@ def draw_speedups(axes: Axes, rows: list[Row]) -> None:
         axes.text(max(row.speedup, 1), place, label, verticalalignment="center", fontsize="small")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
-    axes.set_xlim(min(0.9, *(0.9 * row.speedup for row in rows)), 4 * max(1, *(row.speedup for row in rows)))
+    axes.set_xlim(min(0.9, *(0.9 * row.speedup for row in rows)), 8 * max(1, *(row.speedup for row in rows)))
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_xlabel("the fastest peer's time over that of shardops")
@@ -34,7 +34,7 @@ def draw_times(axes: Axes, rows: list[Row]) -> None:
 
 def save_chart(rows: list[Row], title: str, path: Path) -> None:
     raced = [row for row in rows if row.peer_seconds]
-    figure = Figure(figsize=(8, 1.4 + 0.3 * len(raced or rows)), layout="constrained")
+    figure = Figure(figsize=(8, 1.4 + 0.24 * len(raced or rows)), layout="constrained")
     axes = figure.subplots()
     if raced:
         draw_speedups(axes, raced)

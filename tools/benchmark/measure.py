@@ -73,7 +73,7 @@ class Bench:
         self.progress("timed shardops")
         jobs = {case.name: self.peer_job(case) for case in cases if not rows[case.name].failure}
         if self.pool:
-            self.pool.set_up(list(jobs.values())[::-1])  # the decoders, which compile longest, come last by name
+            self.pool.set_up(list(jobs.values()))
             self.progress("compiled the peers")
         for name, row in rows.items():
             if name in jobs:
@@ -100,8 +100,8 @@ class Bench:
             for case, timing in zip(cases, self.program.run(cases, THREADED, self.report.repeat, output), strict=True):
                 self.outputs[case.name], self.timings[case.name] = output, timing
                 rows[case.name].layout_seconds[str(THREADED)] = timing.seconds
-                rows[case.name].peak_bytes = timing.peak_bytes
-                if not self.program.on_gpu and CORES > 1:
+                if not self.program.on_gpu:  # where a deck has several steps, the peak is that of all so far
+                    rows[case.name].peak_bytes = timing.peak_bytes
                     self.time_other_layouts(case, rows[case.name], folder)
         except BenchError as error:
             if len(cases) == 1:
@@ -111,6 +111,8 @@ class Bench:
                 self.time_program(half, rows, folder)
 
     def time_other_layouts(self, case: Case, row: Row, folder: Path) -> None:
+        if CORES == 1:
+            return
         first, output = read_results(self.outputs[case.name], case), folder / "again.h5"
         for layout in dict.fromkeys([Layout(ranks=CORES, threads=1), TWO_RANKS, ONE_CORE]):
             (timing,) = self.program.run([case], layout, self.report.repeat, output)
@@ -166,5 +168,5 @@ class Bench:
         outcomes = self.pool.race(job) if self.pool else race_apart(job)
         for outcome in outcomes:
             if outcome.excuse:
-                self.report.note(f"{outcome.peer.label} was left out of {job.case.name}: {outcome.excuse}")
+                self.report.left_out.setdefault(f"{outcome.peer.label}: {outcome.excuse}", []).append(job.case.name)
         return [outcome for outcome in outcomes if not outcome.excuse]

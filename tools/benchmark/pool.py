@@ -14,6 +14,8 @@ from benchmark.process import CORES
 
 MOST_WORKERS = 16
 """Each holds some of the GPU's memory."""
+LONGEST_FIRST = ["disco_conv", "tiled_decode", "siglip_loss", "conv3d", "knn"]
+"""To set up. torch-harmonics builds its filters on the host."""
 
 
 def new_process() -> ProcessPoolExecutor:
@@ -67,7 +69,7 @@ class GpuPool:
                 idle.put(process)
 
         with ThreadPoolExecutor(len(self.processes)) as threads:
-            list(threads.map(set_up_one, jobs))
+            list(threads.map(set_up_one, sorted(jobs, key=lambda job: LONGEST_FIRST.index(job.case.step["op"]))))
 
     def replace_broken(self, broken: ProcessPoolExecutor) -> ProcessPoolExecutor:
         """So that a peer that crashes takes no later case with it."""

@@ -47,6 +47,8 @@ class Report:
     gemm_rates: dict[str, float] = field(default_factory=dict)
     """In flops a second, by arithmetic."""
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """The cases that a peer could not run, by "PEER: REASON"."""
     rows: list[Row] = field(default_factory=list)
 
     def note(self, text: str) -> None:

@@ -15,7 +15,7 @@ HOST_COLUMNS = [
     "1 rank, 1 core",
     "2 ranks, 2 cores",
 ]
-GPU_COLUMNS = ["case", "time", *RACE, "difference", "for scale", "peak memory a rank"]
+GPU_COLUMNS = ["case", "time", *RACE, "difference", "for scale"]
 
 GPU_METHOD = (
     "Both sides use the arithmetic that ends the case's name, and otherwise float32 without TF32. PyTorch runs eagerly"
@@ -82,6 +82,7 @@ def footer(report: Report) -> str:
     if any(row.name.endswith("bfloat16") and not row.best_peer.endswith("float32") for row in raced):
         lines.append(LESS_PRECISION)
     lines += report.notes
+    lines += [f"Left out of {', '.join(names)}: {excuse}" for excuse, names in report.left_out.items()]
     if unchecked := [row.name for row in report.rows if not row.peer_seconds and not row.failure]:
         lines.append(f"Not checked against any peer: {', '.join(unchecked)}.")
     lines += [f"{row.name} FAILED: {row.failure}" for row in report.rows if row.failure]

@@ -43,7 +43,7 @@ done <"$here/cases/list"
 for suite in "${suites[@]}"; do try $tests_end "$suite.2" env OMP_NUM_THREADS=1 mpirun -n 2 "$suite"; done
 
 if python3 -c 'import h5py, matplotlib, torch' 2>/dev/null; then
-  try $benchmarks_end bench env SHARDOPS_PYTHON=python3 "$here/tools/bench" --program "$SHARDOPS_PROGRAM"
+  try $benchmarks_end bench env SHARDOPS_PYTHON=python3 "$here/tools/bench" --program "$SHARDOPS_PROGRAM" --json bench.json
 else
   echo "python3 lacks torch, h5py or matplotlib, so the benchmarks run without their peers"
   for deck in "$here"/inputs/bench/*.toml; do
