@@ -97,7 +97,8 @@ run_tests() {
 run_benchmarks() {
   local end=$1 deck
   if "$python" -c 'import h5py, matplotlib, torch' 2>/dev/null; then
-    try "$end" bench env "SHARDOPS_PYTHON=$python" "$here/tools/bench" --program "$SHARDOPS_PROGRAM" "${bench_arguments[@]}"
+    try "$end" bench env "SHARDOPS_PYTHON=$python" "$here/tools/bench" --program "$SHARDOPS_PROGRAM" \
+      --json bench.json "${bench_arguments[@]}"
   else
     echo "$python lacks torch, h5py or matplotlib, so the benchmarks run without their peers"
     for deck in "$here"/inputs/bench/*.toml; do
