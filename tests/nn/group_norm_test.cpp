@@ -15,6 +15,19 @@ class GroupNormTest : public testing::Test {
  protected:
   using Limits = std::numeric_limits<T>;
 
+  /// After a convolution, the `team` form of a float32 norm is a channels-last pass.
+  struct Form {
+    Kernel kernel;
+    bool after_convolution;
+  };
+
+  static std::vector<Form> forms() {
+    std::vector<Form> all;
+    for (Kernel const kernel : kernels()) all.push_back({kernel, false});
+    if (std::is_same_v<T, float>) all.push_back({Kernel::team, true});
+    return all;
+  }
+
   /// Whole numbers from -7 to 7: at random, or with chunks of one value whose mean is far from 0.
   static std::vector<std::vector<double>> patterns() {
     Random random(51);
@@ -41,20 +54,24 @@ class GroupNormTest : public testing::Test {
       x.push_back(mean + step * pattern[i]);
       want[i] = want[count + i] = (pattern[i] - sum / count) / deviation;
     }
-    for (Kernel const kernel : kernels()) {
-      std::vector<double> got = normalized(x, 0, gain, kernel);
+    for (Form const form : forms()) {
+      std::vector<double> got = normalized(x, 0, gain, form);
       for (double& value : got) value /= gain;
       EXPECT_TRUE(close(got, want, tolerance<T>)) << count << " values, " << mean << " + " << step << " n";
     }
   }
 
   /// As two batch items.
-  static std::vector<double> normalized(std::vector<double> const& x, double eps, double gain, Kernel kernel) {
+  static std::vector<double> normalized(std::vector<double> const& x, double eps, double gain, Form form) {
     Shape const shape{2, 1, 1, 1, static_cast<Index>(x.size()) / 2};
     Tensor<T, 1> const weight({1}, {gain});
     Tensor<T, 5> const y(shape);
     nn::Network<T> network(shape);
-    network.add(nn::GroupNorm<T>(1, eps, weight.view(), {}, kernel)).prepare(Space());
+    Tensor<T, 5> const one({1, 1, 1, 1, 1}, {1});
+    Conv3dOptions options;
+    options.kernel = form.kernel;
+    if (form.after_convolution) network.add(nn::Conv3d<T>(one.view(), {}, options));
+    network.add(nn::GroupNorm<T>(1, eps, weight.view(), {}, form.kernel)).prepare(Space());
     network.run(Space(), Tensor<T, 5>(shape, x).view(), y.view());
     return y.values();
   }
@@ -90,9 +107,9 @@ TYPED_TEST(GroupNormTest, TakesAWeightThatWouldOverflowOrUnderflowTheScale) {
 TYPED_TEST(GroupNormTest, GivesZeroForEqualValuesAndKeepsANanInItsGroup) {
   double const largest = TestFixture::Limits::max();
   double const nan = std::nan("");
-  for (Kernel const kernel : kernels()) {
-    EXPECT_EQ(this->normalized({largest, largest, 0.5, 0.5}, 1e-300, 1, kernel), std::vector<double>(4));
-    EXPECT_TRUE(close(this->normalized({largest, -largest, nan, 1}, 1e-6, 1, kernel), {1, -1, nan, nan}, 1e-6));
+  for (auto const form : this->forms()) {
+    EXPECT_EQ(this->normalized({largest, largest, 0.5, 0.5}, 1e-300, 1, form), std::vector<double>(4));
+    EXPECT_TRUE(close(this->normalized({largest, -largest, nan, 1}, 1e-6, 1, form), {1, -1, nan, nan}, 1e-6));
   }
 }
 

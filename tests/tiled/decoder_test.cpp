@@ -110,6 +110,61 @@ TEST(Decoder, GivesTheSameBitsAtAnyRankCountAndInEveryRun) {
   }
 }
 
+/// Takes stacked tiles apart again.
+class StackDecoder : public HostDecoder<float> {
+ public:
+  StackDecoder(PlainDecoder const& plain, Index items, Index tiles)
+      : HostDecoder(2, [=](Volume const& stack) { return decoded(plain, items, stack); }), batch_(items * tiles) {}
+
+  Index largest_batch() const override { return batch_; }
+
+ private:
+  static Volume decoded(PlainDecoder const& plain, Index items, Volume const& stack) {
+    Volume all({0, 1, 1, 1, 1});
+    for (Box tile = whole(stack.shape); tile[0].begin < stack.shape[0]; tile[0].begin += items) {
+      tile[0].end = tile[0].begin + items;
+      Volume const one = plain({extents(tile), slice(stack.values, stack.shape, tile)});
+      all.values.insert(all.values.end(), one.values.begin(), one.values.end());
+      all.shape = one.shape;
+    }
+    all.shape[0] = stack.shape[0];
+    return all;
+  }
+
+  Index batch_;
+};
+
+TEST(Decoder, StackedTilesGiveTheSameBitsAtThePredictedCost) {
+  Random random(24);
+  Index stacks = 0;
+  for (int trial = 0; trial < 16; ++trial) {
+    Setting setting = random_setting(random, Element::float32);
+    Volume const z(setting.z, random.normal(volume(setting.z)));
+    PlainDecoder const plain = tilewise<float>(setting.options);
+    for (std::string const& name : kernel_names(setting, true)) {
+      setting.options.kernel_name = name;
+      auto const decoder = std::make_shared<StackDecoder>(plain, z.shape[0], trial % 4 == 0 ? 100 : 2 + trial % 5);
+      Index const before = buffer_usage().live_bytes;
+      TiledDecode<float> single(world(), z.shape, setting.options, std::make_shared<HostDecoder<float>>(2, plain));
+      Index const between = buffer_usage().live_bytes;
+      TiledDecode<float> stacked(world(), z.shape, setting.options, decoder);
+      tiled::TileAssignment const assignment({z.shape, setting.options, 2, Element::float32}, world().size());
+      auto const bytes = [&](Index batch) {
+        return tiled::exchange_cost(assignment, world().rank(), batch).workspace_bytes;
+      };
+      EXPECT_EQ(buffer_usage().live_bytes - 2 * between + before, bytes(decoder->largest_batch()) - bytes(0));
+      EXPECT_EQ(decoded_part(stacked, world().rank(), z, setting.options.output_type),
+                decoded_part(single, world().rank(), z, setting.options.output_type));
+      for (auto const& [shape, calls] : decoder->calls) {
+        EXPECT_TRUE(calls > 0 && shape[0] <= decoder->largest_batch());
+        stacks += shape[0] > z.shape[0] ? 1 : 0;
+      }
+    }
+  }
+  world().sum(&stacks, 1);
+  EXPECT_GT(stacks, 0);
+}
+
 TEST(Seamless, KeepsAConstantAndHasTheExactSizeForAnySetting) {
   Random random(21);
   for (int trial = 0; trial < 60; ++trial) {

@@ -21,6 +21,9 @@ struct LayerMemory {
   Index workspace_bytes = 0;
 };
 
+template <class T>
+class Fusion;
+
 /// One step of a Network. It reads and makes tensors [B, C, T, H, W] of Real<T>; T, the type of its weights, is float,
 /// double or bfloat16. Only `prepare` and `run` may read a view or need Kokkos, so that a network can tell its shapes
 /// and costs before there are weights. Each list has one item for each of `input_keys`.
@@ -39,6 +42,8 @@ class Layer {
   virtual double flops(Shapes const& /*x*/) const { return 0; }
   /// Whether `y` may be the memory of an input of the same size.
   virtual bool works_in_place() const { return false; }
+  /// Whether each batch item of `y` depends on that item alone, so that tiles may be stacked along B.
+  virtual bool keeps_items_apart() const { return false; }
   /// A layer that does this one's work and then that of `next`, its only reader, in one pass; or null.
   virtual std::unique_ptr<Layer> fused_with(Layer const& /*next*/) const { return nullptr; }
 
@@ -54,8 +59,26 @@ class Layer {
  private:
   template <class>
   friend class Network;
+  friend class Fusion<T>;
+
+  /// The library's layers may hand their work to the channels-last passes, and are then neither prepared nor run.
+  virtual bool joins(Fusion<T>& /*fusion*/) const { return false; }
 
   std::string prefix_;
 };
+
+namespace detail {
+
+/// A layer, and the numbers of the values that it reads and makes.
+template <class T>
+struct Node {
+  std::shared_ptr<Layer<T>> layer;
+  std::vector<std::size_t> inputs;
+  std::size_t output;
+  /// The elements of its largest output.
+  Index size;
+};
+
+}  // namespace detail
 
 }  // namespace shardops::nn

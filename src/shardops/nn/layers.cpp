@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
+#include "shardops/nn/fusion.hpp"
 #include "shardops/nn/kernels.hpp"
 
 namespace shardops::nn {
@@ -59,6 +60,11 @@ void Conv3d<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& y, 
 }
 
 template <class T>
+bool Conv3d<T>::joins(Fusion<T>& fusion) const {
+  return resolve(options_.kernel) == Kernel::team && fusion.convolve({weight_, bias_, options_});
+}
+
+template <class T>
 Shape GroupNorm<T>::output_shape(Shapes const& x) const {
   Index const channels = x[0][1];
   auto const refuse = [&](char const* key, std::string const& fault) {
@@ -108,8 +114,18 @@ void GroupNorm<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& 
 }
 
 template <class T>
+bool GroupNorm<T>::joins(Fusion<T>& fusion) const {
+  return !then_silu_ && resolve(kernel_) == Kernel::team && fusion.normalize({groups_, eps_, weight_, bias_});
+}
+
+template <class T>
 void Silu<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace /*workspace*/) const {
   kernels_of<T>(kernel_).silu(space, flat(x[0]), flat(y));
+}
+
+template <class T>
+bool Silu<T>::joins(Fusion<T>& fusion) const {
+  return resolve(kernel_) == Kernel::team && fusion.silu();
 }
 
 template <class T>
@@ -133,6 +149,11 @@ void Upsample<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& y
 }
 
 template <class T>
+bool Upsample<T>::joins(Fusion<T>& fusion) const {
+  return resolve(kernel_) == Kernel::team && fusion.upsample(factor_);
+}
+
+template <class T>
 Shape Add<T>::output_shape(Shapes const& x) const {
   if (x[1] == x[0]) return x[0];
   throw InputError(this->path("other"), fmt::format("{} has the shape {}, but the layer's input has {}",
@@ -142,6 +163,11 @@ Shape Add<T>::output_shape(Shapes const& x) const {
 template <class T>
 void Add<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace /*workspace*/) const {
   kernels_of<T>(kernel_).add(space, flat(x[0]), flat(x[1]), flat(y));
+}
+
+template <class T>
+bool Add<T>::joins(Fusion<T>& fusion) const {
+  return resolve(kernel_) == Kernel::team && fusion.add();
 }
 
 #define SHARDOPS_LAYERS_FOR(T) \

@@ -23,8 +23,11 @@ class Conv3d final : public Layer<T> {
   double flops(Shapes const& x) const override;
   void prepare(Space const& space, Shapes const& largest) override;
   void run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const override;
+  bool keeps_items_apart() const override { return true; }
 
  private:
+  bool joins(Fusion<T>& fusion) const override;
+
   In<T, 5> weight_;
   In<Real<T>, 1> bias_;
   Conv3dOptions options_;
@@ -45,8 +48,11 @@ class GroupNorm final : public Layer<T> {
   bool works_in_place() const override { return true; }
   std::unique_ptr<Layer<T>> fused_with(Layer<T> const& next) const override;
   void run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const override;
+  bool keeps_items_apart() const override { return true; }
 
  private:
+  bool joins(Fusion<T>& fusion) const override;
+
   Index groups_;
   double eps_;
   In<T, 1> weight_;
@@ -64,8 +70,11 @@ class Silu final : public Layer<T> {
   Shape output_shape(Shapes const& x) const override { return x[0]; }
   bool works_in_place() const override { return true; }
   void run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const override;
+  bool keeps_items_apart() const override { return true; }
 
  private:
+  bool joins(Fusion<T>& fusion) const override;
+
   Kernel kernel_;
 };
 
@@ -78,8 +87,11 @@ class Upsample final : public Layer<T> {
 
   Shape output_shape(Shapes const& x) const override;
   void run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const override;
+  bool keeps_items_apart() const override { return true; }
 
  private:
+  bool joins(Fusion<T>& fusion) const override;
+
   std::array<Index, 3> factor_;
   Kernel kernel_;
 };
@@ -94,8 +106,11 @@ class Add final : public Layer<T> {
   Shape output_shape(Shapes const& x) const override;
   bool works_in_place() const override { return true; }
   void run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const override;
+  bool keeps_items_apart() const override { return true; }
 
  private:
+  bool joins(Fusion<T>& fusion) const override;
+
   Kernel kernel_;
 };
 

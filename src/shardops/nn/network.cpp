@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "shardops/exec/require.hpp"
+#include "shardops/nn/fusion.hpp"
 #include "shardops/nn/kernels.hpp"
 #include "shardops/ops/tiled/plan/tiling.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 
 Shapes shapes_at(Shapes const& values, std::vector<std::size_t> const& numbers) {
   Shapes shapes(numbers.size());
-  for (std::size_t i = 0; i < numbers.size(); ++i) shapes[i] = values[numbers[i]];
+  for (std::size_t i = 0; i < numbers.size(); ++i) shapes[i] = values[numbers[i] % values.size()];
   return shapes;
 }
 
@@ -47,9 +48,10 @@ Network<T>& Network<T>::add(std::unique_ptr<Layer<T>> layer, Names const& inputs
     std::string const path = layer->path(given.first);
     if (std::count(keys.begin(), keys.end(), given.first) == 0) throw InputError(path, path + " is not an input");
   }
-  Node node{std::move(layer), {}, largest_.size()};
+  Node node{std::move(layer), {}, largest_.size(), 0};
   for (std::string const& key : keys) node.inputs.push_back(value_at(inputs, key));
   largest_.push_back(shape_after(node, largest_));
+  node.size = volume(largest_.back());
   flops_ += node.layer->flops(shapes_at(largest_, node.inputs));
   nodes_.push_back(std::move(node));
   return *this;
@@ -96,31 +98,38 @@ Shapes Network<T>::value_shapes(Shape const& x) const {
 }
 
 template <class T>
+Index Network<T>::largest_batch() const {
+  auto const stacks = [](Node const& node) { return node.layer->keeps_items_apart(); };
+  return std::all_of(nodes_.begin(), nodes_.end(), stacks) ? largest_[0][0] : 0;
+}
+
+template <class T>
 auto Network<T>::make_plan() const -> Plan {
+  std::vector<Node> const nodes = Fusion<T>::rewrite(nodes_, largest_);
   // For each value, the last layer that reads it, or else the one that makes it.
-  std::vector<std::size_t> last(largest_.size());
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    last[i + 1] = i;
-    for (std::size_t const value : nodes_[i].inputs) last[value] = i;
+  std::vector<std::size_t> last(2 * largest_.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    last[nodes[i].output] = i;
+    for (std::size_t const value : nodes[i].inputs) last[value] = i;
   }
-  Plan plan{{}, std::vector<std::size_t>(largest_.size()), {volume(largest_[0])}, 0, 0};
+  Plan plan{{}, std::vector<std::size_t>(last.size()), {volume(largest_[0])}, 0, 0};
   std::vector<std::size_t> idle;
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    Node pass = nodes_[i];
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    Node pass = nodes[i];
     std::vector<std::size_t> freed;
     for (auto value = pass.inputs.begin(); value != pass.inputs.end(); ++value) {
       if (last[*value] == i && std::count(pass.inputs.begin(), value, *value) == 0) freed.push_back(*value);
     }
-    for (; last[i + 1] == i + 1 && nodes_[i + 1].inputs.size() == 1; ++i) {
-      std::unique_ptr<Layer<T>> both = pass.layer->fused_with(*nodes_[i + 1].layer);
+    for (; last[pass.output] == i + 1 && nodes[i + 1].inputs.size() == 1; ++i) {
+      std::unique_ptr<Layer<T>> both = pass.layer->fused_with(*nodes[i + 1].layer);
       if (!both) break;
-      pass = {std::move(both), pass.inputs, i + 2};
+      pass = {std::move(both), pass.inputs, nodes[i + 1].output, nodes[i + 1].size};
     }
-    Index const size = volume(largest_[pass.output]);
-    if (pass.output < nodes_.size()) {
-      bool const in_place = pass.layer->works_in_place() && !freed.empty() && volume(largest_[freed.back()]) == size;
+    if (pass.output != nodes_.size()) {
+      bool const in_place =
+          pass.layer->works_in_place() && !freed.empty() && volume(largest_[freed.back()]) == pass.size;
       plan.buffer_of[pass.output] =
-          in_place ? plan.buffer_of[freed.back()] : take_buffer(plan.buffer_sizes, idle, size);
+          in_place ? plan.buffer_of[freed.back()] : take_buffer(plan.buffer_sizes, idle, pass.size);
       if (in_place) freed.pop_back();
       if (last[pass.output] == i) freed.push_back(pass.output);
     }
@@ -150,7 +159,7 @@ void Network<T>::prepare(Space const& space) {
 
 template <class T>
 void Network<T>::run(Space const& space, In<T, 5> x, Output<T> const& y) {
-  if (plan_.buffer_of.size() != largest_.size()) throw InputError("a network is run before it is prepared");
+  if (plan_.buffer_of.size() != 2 * largest_.size()) throw InputError("a network is run before it is prepared");
   if (shape_of(x) != latest_[0]) {
     Shapes shapes = value_shapes(shape_of(x));
     for (std::size_t i = 0; i < shapes.size(); ++i) {
@@ -164,7 +173,7 @@ void Network<T>::run(Space const& space, In<T, 5> x, Output<T> const& y) {
   require_shape("the network's output", y, latest_.back());
   if (y.size() == 0) return;
   auto const value = [&](std::size_t i) {
-    return i == nodes_.size() ? y : shaped_view<5>(buffers_[plan_.buffer_of[i]].data(), latest_[i]);
+    return i == nodes_.size() ? y : shaped_view<5>(buffers_[plan_.buffer_of[i]].data(), latest_[i % latest_.size()]);
   };
   kernels_of<T>(Kernel::automatic).widen(space, flat(x), flat(value(0)));
   Inputs<T> inputs;

@@ -44,6 +44,7 @@ class Network : public TileDecoder<T> {
   void run(Space const& space, In<T, 5> x, Output<T> const& y);
 
   Index channels() const override { return largest_.back()[1]; }
+  Index largest_batch() const override;
   void prepare(Shapes const& tile_shapes) override { prepare_on(Space(), tile_shapes); }
   void prepare_on(Space const& space, Shapes const& tile_shapes) override {
     if (!tile_shapes.empty()) prepare(space);
@@ -52,17 +53,13 @@ class Network : public TileDecoder<T> {
 
  private:
   /// Value 0 is the input, and value i + 1 is what layer i gives.
-  struct Node {
-    std::shared_ptr<Layer<T>> layer;
-    std::vector<std::size_t> inputs;
-    std::size_t output;
-  };
+  using Node = detail::Node<T>;
 
   /// Which buffer holds what.
   struct Plan {
     /// The layers, with those that fuse made one.
     std::vector<Node> passes;
-    /// By value. The last is in the caller's memory.
+    /// By value, and then by value again for its channels-last form. The last value is in the caller's memory.
     std::vector<std::size_t> buffer_of;
     std::vector<Index> buffer_sizes;
     Index workspace_bytes;

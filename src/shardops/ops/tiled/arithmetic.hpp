@@ -15,13 +15,25 @@ SHARDOPS_HOST_DEVICE R mix(R a, R b, R share) {
   return a + (b - a) * share;
 }
 
+/// To the nearest bfloat16.
+SHARDOPS_HOST_DEVICE inline float coarsened(double value) { return bfloat16(value); }
+SHARDOPS_HOST_DEVICE inline float coarsened(float value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(value), "f"(0.0F));
+  return __uint_as_float(pair);
+#else
+  return bfloat16(value);
+#endif
+}
+
 /// One step of the reference blend. With `rounds` it has PyTorch's bfloat16 arithmetic, but leaves the sum for the
 /// next step, or the store, to round.
 template <class R>
 SHARDOPS_HOST_DEVICE R cross_faded(R own, R previous, R rise, R fall, bool rounds) {
   if (!rounds) return own * rise + previous * fall;
-  return float{bfloat16(bfloat16(own) * static_cast<float>(rise))} +
-         float{bfloat16(bfloat16(previous) * static_cast<float>(fall))};
+  return coarsened(coarsened(own) * static_cast<float>(rise)) +
+         coarsened(coarsened(previous) * static_cast<float>(fall));
 }
 
 /// A mean of values that weigh `total` with this one, which weighs `weight`. It keeps a constant exactly.

@@ -16,6 +16,10 @@ class TileDecoder {
   /// The channels of the video.
   virtual Index channels() const = 0;
 
+  /// The largest B that `decode` takes, if it treats each batch item by itself. Tiles of one shape then come stacked
+  /// along B, as far as they fit. With 0 they come one at a time.
+  virtual Index largest_batch() const { return 0; }
+
   /// The place to build plans and allocate. TiledDecode's constructor calls it once, with every distinct shape
   /// [B, C, t, h, w] that this rank will decode, which may be none.
   virtual void prepare(std::vector<Shape> const& /*tile_shapes*/) {}

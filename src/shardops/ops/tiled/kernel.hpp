@@ -21,21 +21,31 @@ struct Problem : Tiling {
 template <class R>
 struct Strip {
   Triple distance;
-  In<R, 5> values;
+  Strided<R const, 5> values;
 };
 
 /// What a box of the video is made from: z without a decoder, and else the rest.
 template <class T>
 struct Sources {
   In<T, 5> z;
-  /// The decoded values of the tile that owns the box. A kernel may overwrite them.
-  Out<Real<T>, 5> core;
-  /// In the order of blending. Each has `row_padding` readable values after its end.
+  /// The decoded values of the tile that owns the box.
+  Strided<Real<T> const, 5> core;
+  /// Room of the same shape for partial blends. It may be where `core` lies.
+  Out<Real<T>, 5> blended;
+  /// In the order of blending. Their rows are contiguous, with `row_padding` readable values after the end.
   std::vector<Strip<Real<T>>> strips;
 };
 
 /// A box of the video, in the options' `output_type`. Its rows are contiguous.
 using Video = std::variant<Strided<bfloat16, 5>, Strided<float, 5>, Strided<double, 5>>;
+
+/// As std::visit, but compiles `use` only for the types that a plan with sums of type R takes.
+template <class R, class Use>
+void visit_video(Video const& video, Use const& use) {
+  if (auto const* const view = std::get_if<Strided<R, 5>>(&video)) return use(*view);
+  if (auto const* const view = std::get_if<Strided<float, 5>>(&video)) return use(*view);
+  use(std::get<Strided<bfloat16, 5>>(video));
+}
 
 template <class T>
 class TiledKernel : public KernelBase<Problem> {

@@ -138,7 +138,7 @@ void TiledDecode<T>::run(Space const& space, In<T, 5> z, VideoOut const& video) 
     state.exchange->run(space, z, fill);
     state.exchange->replicate(space, video.data);
   } else if (!own.empty()) {
-    fill({z, {}, {}}, own[0]);
+    fill({z, {}, {}, {}}, own[0]);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <memory>
+#include <optional>
 
 #include "shardops/core/error.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
@@ -105,19 +106,38 @@ void require_enlargement(tiled::TileAssignment const& assignment, nn::Network<T>
   }
 }
 
+/// How many tiles to decode at once, if one takes `bytes`. Small tiles would leave a GPU idle between launches.
+Index tiles_to_stack(tiled::TileAssignment const& assignment, double bytes, StepContext const& context) {
+  constexpr Index enough_bytes = Index{1} << 30;
+  if (context.kernel() != Kernel::team) return 1;
+  Index busiest = 1;
+  for (int rank = 0; rank < context.ranks(); ++rank) busiest = greater(busiest, assignment.tiles_of(rank).size());
+  double const room = static_cast<double>(lesser(enough_bytes, context.workspace_bytes(enough_bytes)));
+  auto const most = static_cast<Index>(clamped<double>(room / bytes, 1, tiled::most_stacked_tiles));
+  return ceil_div(busiest, ceil_div(busiest, most));
+}
+
 template <class T>
 void draft_layers(Blueprint& blueprint, tiled::Tiling const& tiles, Keys const& keys, StepContext& context) {
-  nn::Network<T> network(tiles.largest_tile());
-  MakeNetwork<T> const make_network = read_layers(keys, context, network, blueprint.inputs);
-  tiled::Tiling const tiling(tiles.z, tiles.options, network.channels(), tiles.operand);
+  Shape largest = tiles.largest_tile();
+  std::optional<nn::Network<T>> network(largest);
+  MakeNetwork<T> make_network = read_layers(keys, context, *network, blueprint.inputs);
+  tiled::Tiling const tiling(tiles.z, tiles.options, network->channels(), tiles.operand);
   auto const assignment = std::make_shared<tiled::TileAssignment>(tiling, context.ranks());
-  require_enlargement(*assignment, network);
+  require_enlargement(*assignment, *network);
 
   blueprint.decomposition = grid_of(tiling) + ", dealt out by size";
-  blueprint.flops = network.flops() * static_cast<double>(assignment->load({0, tiling.tiles()})) /
+  blueprint.flops = network->flops() * static_cast<double>(assignment->load({0, tiling.tiles()})) /
                     static_cast<double>(assignment->load({0, 1}));
-  blueprint.cost = [assignment, busy = network.memory_bytes() + kernel_bytes({tiling, true, true})](int rank) {
-    Cost cost = tiled::exchange_cost(*assignment, rank);
+  double const decoded_bytes = static_cast<double>(volume(tiling.decoded_shape(largest))) * sizeof(Real<T>);
+  if (Index const count = tiles_to_stack(*assignment, network->memory_bytes() + decoded_bytes, context); count > 1) {
+    largest[0] *= count;
+    std::vector<Port> same_inputs;
+    make_network = read_layers(keys, context, network.emplace(largest), same_inputs);
+  }
+  blueprint.cost = [assignment, batch = largest[0],
+                    busy = network->memory_bytes() + kernel_bytes({tiling, true, true})](int rank) {
+    Cost cost = tiled::exchange_cost(*assignment, rank, batch);
     if (!assignment->tiles_of(rank).empty()) cost.workspace_bytes += busy;
     return cost;
   };

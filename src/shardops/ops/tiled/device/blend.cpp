@@ -1,38 +1,72 @@
-// Blends strips into a decoded core, in place and with a thread for each value, and rounds it into the video.
+// Blends a decoded core with its strips and rounds it into the video, in one pass.
 
 #include "shardops/exec/team.hpp"
 #include "shardops/ops/tiled/tables.hpp"
 
 namespace shardops::tiled {
 
+/// So many tiles meet a core unless they overlap by over a half. Further strips take further launches.
+constexpr int strips_per_launch = 7;
+/// A thread takes a few rows of one column, which share most of their arithmetic on indices.
+constexpr int blended_rows = 4;
+
+/// A strip that is left out has no samples.
 template <class R>
-void blend_strip(Space const& space, Tiling const& tiling, StripWeights<R> const& weights, In<R, 5> strip,
-                 Out<R, 5> core) {
-  bool const seamless = tiling.options.blend == TileBlend::seamless;
-  bool const rounds = tiling.rounds_each_step();
-  auto const columns = weights.along[2], fade = weights.along[weights.axis];
-  for_each(
-      space, "shardops::tiled::blend", grid_of(strip),
-      KOKKOS_LAMBDA(Index item, Index channel, Index t, Index h, Index w) {
-        R& value = core(item, channel, t, h, w);
+struct WeightedStrip {
+  Strided<R const, 5> values;
+  StripWeights<R> weights;
+};
+
+template <class R>
+struct Blend {
+  /// Takes the strips from `First` on into the rows from `top`. A loop would index the functor, and so copy it.
+  template <int First = 0>
+  KOKKOS_FORCEINLINE_FUNCTION void add(Index item, Index channel, Index t, Index top, Index w, R* rows) const {
+    auto const& strip = strips[First].values;
+    auto const& weights = strips[First].weights;
+    auto const& along = weights.along;
+    if (t < side(strip, 2) && top < side(strip, 3) && w < side(strip, 4)) {
+      for (int i = 0; i < blended_rows; ++i) {
+        Index const h = lesser(top + i, side(strip, 3) - 1);
         R const other = strip(item, channel, t, h, w);
+        R value;
         if (seamless) {
           auto const row = weights.row(t, h);
-          value = running_mean(value, other, row.scale * columns.strip(w), row.base + row.scale * columns.other(w));
+          value = running_mean(rows[i], other, row.scale * along[2].strip(w), row.base + row.scale * along[2].other(w));
         } else {
-          Index const sample = weights.axis == 0 ? t : weights.axis == 1 ? h : w;
-          value = cross_faded(value, other, fade.other(sample), fade.strip(sample), rounds);
+          R const rise = weights.axis == 0   ? along[0].other(t)
+                         : weights.axis == 1 ? along[1].other(h)
+                                             : along[2].other(w);
+          R const fall = weights.axis == 0   ? along[0].strip(t)
+                         : weights.axis == 1 ? along[1].strip(h)
+                                             : along[2].strip(w);
+          value = cross_faded(rows[i], other, rise, fall, rounds);
         }
-      });
-}
+        if (h == top + i) rows[i] = value;
+      }
+    }
+    if constexpr (First + 1 < strips_per_launch) add<First + 1>(item, channel, t, top, w, rows);
+  }
 
-template <class R, class VideoView>
-void store_core(Space const& space, In<R, 5> core, VideoView const& video) {
-  using Value = typename VideoView::value_type;
+  WeightedStrip<R> strips[strips_per_launch];
+  bool seamless, rounds;
+};
+
+template <class R, class Value>
+void blend_core(Space const& space, Blend<R> const& blend, Strided<R const, 5> const& core,
+                Strided<Value, 5> const& to) {
+  Index const height = side(core, 3);
   for_each(
-      space, "shardops::tiled::store", grid_of(core),
-      KOKKOS_LAMBDA(Index item, Index channel, Index t, Index h, Index w) {
-        video(item, channel, t, h, w) = static_cast<Value>(core(item, channel, t, h, w));
+      space, "shardops::tiled::blend",
+      grid(side(core, 0), side(core, 1), side(core, 2), ceil_div(height, blended_rows), side(core, 4)),
+      KOKKOS_LAMBDA(Index item, Index channel, Index t, Index band, Index w) {
+        Index const top = band * blended_rows;
+        R rows[blended_rows];
+        for (int i = 0; i < blended_rows; ++i) rows[i] = core(item, channel, t, lesser(top + i, height - 1), w);
+        blend.add(item, channel, t, top, w, rows);
+        for (int i = 0; i < blended_rows; ++i) {
+          if (top + i < height) to(item, channel, t, top + i, w) = static_cast<Value>(rows[i]);
+        }
       });
 }
 
@@ -48,10 +82,20 @@ class DeviceBlend : public TableKernel<T> {
 
   void run(Space const& space, Sources<T> const& sources, Box const& box, Video const& video,
            Workspace /*workspace*/) const override {
+    Blend<R> const none{{}, this->problem_.options.blend == TileBlend::seamless, this->problem_.rounds_each_step()};
+    Blend<R> blend = none;
+    Strided<R const, 5> core = sources.core;
+    int count = 0;
     for (Strip<R> const& strip : sources.strips) {
-      blend_strip<R>(space, this->problem_, this->weights(box, strip.distance), strip.values, sources.core);
+      if (count == strips_per_launch) {
+        blend_core<R, R>(space, blend, core, sources.blended);
+        core = sources.blended;
+        blend = none;
+        count = 0;
+      }
+      blend.strips[count++] = {strip.values, this->weights(box, strip.distance)};
     }
-    std::visit([&](auto const& view) { store_core<R>(space, sources.core, view); }, video);
+    visit_video<R>(video, [&](auto const& view) { blend_core(space, blend, core, view); });
   }
 };
 

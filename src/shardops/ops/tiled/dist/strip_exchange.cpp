@@ -1,11 +1,32 @@
 #include "shardops/ops/tiled/dist/strip_exchange.hpp"
 
+#include <set>
 #include <utility>
 
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/copy.hpp"
+#include "shardops/exec/team.hpp"
 
 namespace shardops::tiled {
+
+/// Copies the stack's tiles out of z, in one launch.
+template <class T>
+void gather_tiles(Space const& space, TileAssignment const& assignment, In<T, 5> z, Stack const& stack, T* to) {
+  Kokkos::Array<std::int32_t, 3 * most_stacked_tiles> corners{};
+  for (std::size_t i = 0; i < stack.numbers.size(); ++i) {
+    Box const box = assignment.tiling().latents_of(assignment.place(stack.numbers[i]));
+    if (stack.numbers.size() == 1) return copy_box(space, to, box, z.data(), whole(shape_of(z)), box, sizeof(T));
+    for (int axis = 0; axis < 3; ++axis) corners[3 * i + axis] = static_cast<std::int32_t>(box[2 + axis].begin);
+  }
+  Shape const& sides = stack.shape;
+  Out<T, 6> const tiles = view_of(to, stack.numbers.size(), side(z, 0), sides[1], sides[2], sides[3], sides[4]);
+  for_each(
+      space, "shardops::tiled::gather", grid_of(tiles),
+      KOKKOS_LAMBDA(Index i, Index item, Index channel, Index t, Index h, Index w) {
+        tiles(i, item, channel, t, h, w) =
+            z(item, channel, corners[3 * i] + t, corners[3 * i + 1] + h, corners[3 * i + 2] + w);
+      });
+}
 
 template <class T>
 StripExchange<T>::StripExchange(Space const& space, Comm comm, Tiling const& tiling,
@@ -14,13 +35,25 @@ StripExchange<T>::StripExchange(Space const& space, Comm comm, Tiling const& til
       assignment_(tiling, comm_.size()),
       decoder_(std::move(decoder)),
       own_(assignment_.tiles_of(comm_.rank())),
-      layout_(assignment_, comm_.rank()),
+      layout_(assignment_, comm_.rank(), decoder_->largest_batch()),
       tile_("shardops::tiled::tile", layout_.tile_size),
       decoded_("shardops::tiled::decoded", layout_.decoded_size),
       strips_("shardops::tiled::strips", layout_.size()),
       packed_("shardops::tiled::packed", layout_.packed_bytes) {
   list_messages();
-  decoder_->prepare_on(space, assignment_.tile_shapes(own_));
+  decoder_->prepare_on(space, stack_shapes());
+}
+
+template <class T>
+std::vector<Shape> StripExchange<T>::stack_shapes() const {
+  if (layout_.tiles_at_once == 1) return assignment_.tile_shapes(own_);
+  std::set<Shape> shapes;
+  for (Index first = own_.begin; first < own_.end; first += layout_.tiles_at_once) {
+    for (Stack const& stack : stacks_of(assignment_, intersect(own_, {first, first + layout_.tiles_at_once}))) {
+      shapes.insert(stack.shape);
+    }
+  }
+  return {shapes.rbegin(), shapes.rend()};
 }
 
 template <class T>
@@ -44,37 +77,53 @@ void StripExchange<T>::run(Space const& space, In<T, 5> z, Fill fill) {
   Progress progress(assignment_.load(own_));
   Range const waiting = layout_.waiting();
   comm_.agree([&] {
-    for (Index number = own_.begin; number < own_.end; ++number) {
-      decode(space, z, number);
-      if (!waiting.contains(number)) finish(number, fill);
-      progress.advance(assignment_.load({number, number + 1}));
+    for (Index first = own_.begin; first < own_.end; first += layout_.tiles_at_once) {
+      decode(space, z, intersect(own_, {first, first + layout_.tiles_at_once}));
+      // Blending comes first, as it frees the room that new strips take.
+      for (Index number = greater(first, waiting.end); number < latest_.end; ++number) finish(number, fill);
+      for (Index number = first; number < latest_.end; ++number) keep_strips(space, number);
+      progress.advance(assignment_.load(latest_));
     }
   });
+  latest_ = {};
   comm_.exchange(space, sends_, receives_);
   for (Index number = waiting.begin; number < waiting.end; ++number) finish(number, fill);
 }
 
 template <class T>
-void StripExchange<T>::decode(Space const& space, In<T, 5> z, Index number) {
-  Triple const place = assignment_.place(number);
-  Box const latents = tiling().latents_of(place);
-  Shape const decoded_shape = tiling().decoded_shape(extents(latents));
-  copy_box(space, tile_.data(), latents, z.data(), whole(tiling().z), latents, sizeof(T));
-  decoder_->decode(space, shaped_view<5>(tile_.data(), extents(latents)),
-                   shaped_view<5>(decoded_.data(), decoded_shape));
+void StripExchange<T>::decode(Space const& space, In<T, 5> z, Range numbers) {
+  latest_ = numbers;
+  latest_tiles_.resize(numbers.size());
+  R* next = decoded_.data();
+  for (Stack const& stack : stacks_of(assignment_, numbers)) {
+    Shape const one = tiling().decoded_shape(stack.shape);
+    Shape all = one;
+    all[0] = stack.shape[0];
+    gather_tiles<T>(space, assignment_, z, stack, tile_.data());
+    decoder_->decode(space, shaped_view<5>(tile_.data(), stack.shape), shaped_view<5>(next, all));
+    for (Index const number : stack.numbers) {
+      latest_tiles_[number - numbers.begin] = shaped_view<5>(next, one);
+      next += volume(one);
+    }
+  }
+}
 
+template <class T>
+void StripExchange<T>::keep_strips(Space const& space, Index number) const {
+  Triple const place = assignment_.place(number);
+  In<R, 5> const tile = latest_tiles_[number - latest_.begin];
   for (std::size_t i = 0; i < assignment_.directions().size(); ++i) {
     Direction const& direction = assignment_.directions()[i];
+    Index const later = number + direction.lag;
+    bool needed = !latest_.contains(later) || layout_.waiting().contains(later);
     Triple receiver = place;
-    bool on_grid = true;
     for (int axis = 0; axis < 3; ++axis) {
       receiver[axis] += direction.distance[axis];
-      on_grid = on_grid && receiver[axis] < tiling().axes[axis].tiles();
+      needed = needed && receiver[axis] < tiling().axes[axis].tiles();
     }
-    if (!on_grid) continue;
+    if (!needed) continue;
     Box const strip = tiling().strip(receiver, direction.distance);
-    copy_box(space, strip_memory(i, number + direction.lag), strip, decoded_.data(), whole(decoded_shape), strip,
-             sizeof(R));
+    copy_box(space, strip_memory(i, later), strip, tile.data(), whole(shape_of(tile)), strip, sizeof(R));
   }
 }
 
@@ -82,11 +131,24 @@ template <class T>
 void StripExchange<T>::finish(Index number, Fill fill) const {
   Triple const place = assignment_.place(number);
   Box const core = tiling().core(place);
-  Sources<T> sources{{}, shaped_view<5>(strip_memory(0, number), extents(core)), {}};
-  for (std::size_t i = 1; i < assignment_.directions().size(); ++i) {
-    Triple const& distance = assignment_.directions()[i].distance;
-    Shape const shape = extents(tiling().strip(place, distance));
-    if (volume(shape) > 0) sources.strips.push_back({distance, shaped_view<5>(strip_memory(i, number), shape)});
+  Sources<T> sources{{}, {}, shaped_view<5>(strip_memory(0, number), extents(core)), {}};
+  for (std::size_t i = 0; i < assignment_.directions().size(); ++i) {
+    Direction const& direction = assignment_.directions()[i];
+    Box const box = tiling().strip(place, direction.distance);
+    if (volume(box) == 0) continue;
+    Index const source = number - direction.lag;
+    Strided<R const, 5> values;
+    if (latest_.contains(source)) {
+      values = Kokkos::subview(latest_tiles_[source - latest_.begin], span(box[0]), span(box[1]), span(box[2]),
+                               span(box[3]), span(box[4]));
+    } else {
+      values = shaped_view<5>(strip_memory(i, number), extents(box));
+    }
+    if (i == 0) {
+      sources.core = values;
+    } else {
+      sources.strips.push_back({direction.distance, values});
+    }
   }
   fill(sources, core);
 }

@@ -10,8 +10,8 @@
 
 namespace shardops::tiled {
 
-/// Decodes this rank's tiles one by one, cuts each into its core and strips, and hands a core on as soon as all
-/// its strips are there.
+/// Decodes this rank's tiles a few at a time, and hands a core on as soon as all its strips are there. Only the
+/// strips that must wait for a later tile or another rank are copied.
 template <class T>
 class StripExchange {
  public:
@@ -37,8 +37,10 @@ class StripExchange {
     return strips_.data() + layout_.offset(direction, number);
   }
   void list_messages();
-  void decode(Space const& space, In<T, 5> z, Index number);
+  std::vector<Shape> stack_shapes() const;
+  void decode(Space const& space, In<T, 5> z, Range numbers);
   void finish(Index number, Fill fill) const;
+  void keep_strips(Space const& space, Index number) const;
 
   Comm comm_;
   TileAssignment assignment_;
@@ -49,6 +51,9 @@ class StripExchange {
   Buffer<R> decoded_;
   Buffer<R> strips_;
   Buffer<char> packed_;
+  /// The tiles that `decoded_` holds, and each of them.
+  Range latest_;
+  std::vector<In<R, 5>> latest_tiles_;
   std::vector<Send> sends_;
   std::vector<Receive> receives_;
 };

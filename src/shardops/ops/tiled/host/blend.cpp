@@ -1,4 +1,6 @@
-// Blends strips into a decoded core, in place and row by row, and rounds it into the video.
+// Blends strips into a copy of a decoded core, row by row, and rounds it into the video.
+
+#include <algorithm>
 
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/tiled/host/rows_simd.hpp"
@@ -35,11 +37,16 @@ class HostBlend : public TableKernel<T> {
            Workspace /*workspace*/) const override {
     Problem const& problem = this->problem_;
     auto const rows = simd::tiled_row_kernels<R>();
+    if (sources.core.data() != sources.blended.data()) {
+      for_each_row("shardops::tiled::core", sources.core, [&](Index item, Index channel, Index t, Index h) {
+        std::copy_n(&sources.core(item, channel, t, h, 0), box[4].size(), &sources.blended(item, channel, t, h, 0));
+      });
+    }
     for (Strip<R> const& strip : sources.strips) {
       StripWeights<R> const weights = this->weights(box, strip.distance);
       Index const width = side(strip.values, 4);
       for_each_row("shardops::tiled::blend", strip.values, [&](Index item, Index channel, Index t, Index h) {
-        R* const to = &sources.core(item, channel, t, h, 0);
+        R* const to = &sources.blended(item, channel, t, h, 0);
         R const* const from = &strip.values(item, channel, t, h, 0);
         if (problem.options.blend == TileBlend::reference) {
           auto const& fade = weights.along[weights.axis];
@@ -55,7 +62,7 @@ class HostBlend : public TableKernel<T> {
     }
     for_each_row("shardops::tiled::store", sources.core, [&](Index item, Index channel, Index t, Index h) {
       void* const to = std::visit([&](auto const& view) -> void* { return &view(item, channel, t, h, 0); }, video);
-      rows.store(&sources.core(item, channel, t, h, 0), box[4].size(), problem.options.output_type, to);
+      rows.store(&sources.blended(item, channel, t, h, 0), box[4].size(), problem.options.output_type, to);
     });
   }
 };

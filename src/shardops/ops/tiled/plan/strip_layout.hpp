@@ -7,14 +7,27 @@
 
 namespace shardops::tiled {
 
+/// Beyond so many tiles at once, launches no longer count.
+constexpr Index most_stacked_tiles = 64;
+
+/// Tiles of one shape, which are decoded together.
+struct Stack {
+  /// [tiles * B, C, t, h, w]
+  Shape shape;
+  std::vector<Index> numbers;
+};
+
+/// Those of a run of tiles.
+std::vector<Stack> stacks_of(TileAssignment const& assignment, Range numbers);
+
 /// Where in one block of memory a rank keeps each strip, from the decoding of its tile to its blending or sending.
 ///
 /// A rank's first tiles may need strips of other ranks, which come when all have decoded; they wait, each with room of
 /// its own. The rest share a ring for each direction. Neither grows with the slowest axis of the tile grid.
 class StripLayout {
  public:
-  /// It must not outlive the assignment.
-  StripLayout(TileAssignment const& assignment, int rank);
+  /// It must not outlive the assignment. `largest_batch` is the decoder's.
+  StripLayout(TileAssignment const& assignment, int rank, Index largest_batch = 0);
 
   /// The tiles that are blended after the exchange.
   Range waiting() const { return waiting_; }
@@ -23,7 +36,9 @@ class StripLayout {
   /// Of the strip that the tile with this number gets from `directions()[direction]`.
   Index offset(std::size_t direction, Index number) const;
 
-  /// The rank's other buffers: a tile, what it decodes to, and two cores on their way to replicate the video.
+  /// How many tiles are decoded before they are blended.
+  Index tiles_at_once = 1;
+  /// The rank's other buffers: those tiles, what they decode to, and two cores on their way to replicate the video.
   Index tile_size = 0, decoded_size = 0, packed_bytes = 0;
 
  private:
@@ -44,6 +59,6 @@ class StripLayout {
 };
 
 /// What blending decoded tiles costs a rank, without the memory of the decoder and of the kernel.
-Cost exchange_cost(TileAssignment const& assignment, int rank);
+Cost exchange_cost(TileAssignment const& assignment, int rank, Index largest_batch = 0);
 
 }  // namespace shardops::tiled
