@@ -52,9 +52,9 @@ struct Blend {
   bool seamless, rounds;
 };
 
-template <class R, class Value>
-void blend_core(Space const& space, Blend<R> const& blend, Strided<R const, 5> const& core,
-                Strided<Value, 5> const& to) {
+template <class R, class View>
+void blend_core(Space const& space, Blend<R> const& blend, Strided<R const, 5> const& core, View const& to) {
+  using Value = typename View::value_type;
   Index const height = side(core, 3);
   for_each(
       space, "shardops::tiled::blend",
@@ -88,7 +88,7 @@ class DeviceBlend : public TableKernel<T> {
     int count = 0;
     for (Strip<R> const& strip : sources.strips) {
       if (count == strips_per_launch) {
-        blend_core<R, R>(space, blend, core, sources.blended);
+        blend_core(space, blend, core, Strided<R, 5>(sources.blended));
         core = sources.blended;
         blend = none;
         count = 0;

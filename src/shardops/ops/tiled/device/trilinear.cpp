@@ -66,9 +66,9 @@ KOKKOS_FORCEINLINE_FUNCTION void store_columns(R const* values, Index count, Val
   }
 }
 
-template <class T, class Value>
+template <class T, class VideoView>
 void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds, In<T, 5> z,
-                         Box const& box, Strided<Value, 5> const& video) {
+                         Box const& box, VideoView const& video) {
   using R = Real<T>;
   constexpr Index rows_per_thread = 32;
   AxisTables<R> const along_t = tables[0], along_h = tables[1], along_w = tables[2];
