@@ -45,6 +45,12 @@ if(NCCL_LIBRARY AND NCCL_INCLUDE_DIR)
   target_include_directories(shardops SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
   target_link_libraries(shardops PRIVATE ${NCCL_LIBRARY})
 endif()
+set_property(SOURCE shardops/exec/conv/vendor_conv.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON) # tests replace it too
+if(shardops_has_cudnn)
+  set_property(SOURCE shardops/exec/conv/vendor_conv.cpp PROPERTY COMPILE_DEFINITIONS SHARDOPS_HAS_CUDNN)
+  set_property(SOURCE shardops/exec/conv/vendor_conv.cpp PROPERTY INCLUDE_DIRECTORIES ${CUDNN_INCLUDE_DIR})
+  target_link_libraries(shardops PRIVATE ${CUDNN_LIBRARY})
+endif()
 add_library(shardops::shardops ALIAS shardops)
 
 if(NOT SHARDOPS_PROGRAM)

@@ -32,13 +32,16 @@ struct ConvShape {
   std::array<Index, 3> dilation{1, 1, 1};
   /// Lets float32 operands be rounded to 11 bits. Without it they never are.
   bool tf32 = false;
+  /// Adds to y. The library takes a sum in one run, whose errors pile up, so a deep one goes in several calls.
+  bool accumulates = false;
 
   Index output_side(int axis) const {
     return (sides[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) / stride[axis] + 1;
   }
 };
 
-/// Whether the build has the library, and SHARDOPS_CUDNN=0 does not turn it off. It needs no GPU.
+/// Whether the build has the library, and SHARDOPS_CUDNN=0 does not turn it off. It needs no GPU, but once Kokkos has
+/// started the library must start too.
 bool has_vendor_conv();
 
 /// What vendor_conv takes from its workspace. It needs no GPU, and no smaller shape needs more.

@@ -10,121 +10,122 @@ namespace shardops::tiled {
 /// The two latents that a sample lies between, in its own tile (`distance` 0) or in the one before (1).
 template <class R>
 struct LatentPair {
+  KOKKOS_FUNCTION LatentPair(AxisTables<R> const& tables, Index distance, Index sample)
+      : low(tables.low(distance, sample)), high(tables.high(distance, sample)), share(tables.share(distance, sample)) {}
+
   std::int32_t low, high;
   R share;
 };
 
+/// Four columns of one frame of a tile, between two rows of z.
 template <class R>
-KOKKOS_FORCEINLINE_FUNCTION LatentPair<R> latents_at(AxisTables<R> const& tables, Index distance, Index sample) {
-  return {tables.low(distance, sample), tables.high(distance, sample), tables.share(distance, sample)};
-}
-
-template <class R>
-KOKKOS_FORCEINLINE_FUNCTION bool fades_in(AxisTables<R> const& tables, Index sample) {
-  return side(tables.weight, 0) > 0 && tables.weight(1, sample) > 0;
-}
-
-/// Four columns of one frame of a tile.
-template <class R>
-class TileColumns {
- public:
-  template <class Plane>
-  KOKKOS_FORCEINLINE_FUNCTION void move_to(Plane const& z, LatentPair<R> t, LatentPair<R> h, LatentPair<R> const* w) {
-    if (h.low == low_ && h.high == high_) return;
+struct TileColumns {
+  /// `enlarged(row, column)` interpolates along T and W.
+  template <class Enlarged>
+  KOKKOS_FORCEINLINE_FUNCTION void move_to(LatentPair<R> h, Enlarged const& enlarged) {
+    share = h.share;
+    if (h.low == low && h.high == high) return;
     // One step down, the lower row becomes the upper.
-    for (int row = h.low == high_ ? 1 : 0; row < 2; ++row) {
-      auto const* const early = &z(t.low, row == 0 ? h.low : h.high, 0);
-      auto const* const late = &z(t.high, row == 0 ? h.low : h.high, 0);
+    for (int row = h.low == high ? 1 : 0; row < 2; ++row) {
       for (int i = 0; i < 4; ++i) {
-        upper_[i] = lower_[i];
-        lower_[i] = mix(mix<R>(early[w[i].low], early[w[i].high], w[i].share),
-                        mix<R>(late[w[i].low], late[w[i].high], w[i].share), t.share);
+        upper[i] = lower[i];
+        lower[i] = enlarged(row == 0 ? h.low : h.high, i);
       }
     }
-    low_ = h.low;
-    high_ = h.high;
+    low = h.low;
+    high = h.high;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION R at(int column, R share) const { return mix(upper_[column], lower_[column], share); }
+  KOKKOS_FORCEINLINE_FUNCTION R operator[](int column) const { return mix(upper[column], lower[column], share); }
 
- private:
-  std::int32_t low_ = -1, high_ = -1;
-  R upper_[4] = {}, lower_[4] = {};
+  std::int32_t low = -1, high = -1;
+  R share = 0, upper[4] = {}, lower[4] = {};
 };
 
-/// Writes the first `count` values, if that is under four.
 template <class Value, class R>
-KOKKOS_FORCEINLINE_FUNCTION void store_columns(R const* values, Index count, Value* to) {
-  Quad<Value> quad;
-  for (int i = 0; i < 4; ++i) quad[i] = static_cast<Value>(values[i]);
-  if (!memory_is_host && count >= 4 && reinterpret_cast<std::uintptr_t>(to) % sizeof quad == 0) {
-    *reinterpret_cast<Quad<Value>*>(to) = quad;
-    return;
-  }
-  for (int i = 0; i < 4; ++i) {
-    if (i < count) to[i] = quad[i];
+KOKKOS_FORCEINLINE_FUNCTION Value narrowed(R value) {
+  if constexpr (sizeof(Value) == 2) {
+    float const coarse = coarsened(value);
+    std::uint32_t bits = 0;
+    __builtin_memcpy(&bits, &coarse, sizeof bits);
+    Value result;
+    result.bits = static_cast<std::uint16_t>(bits >> 16);
+    return result;
+  } else {
+    return static_cast<Value>(value);
   }
 }
 
-template <class T, class VideoView>
+/// `Fades` is for the reference blend. The seamless one is all in the tables.
+template <bool Fades, class T, class VideoView>
 void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds, In<T, 5> z,
                          Box const& box, VideoView const& video) {
   using R = Real<T>;
+  using Pair = LatentPair<R>;
+  using Value = typename VideoView::value_type;
   constexpr Index rows_per_thread = 32;
   AxisTables<R> const along_t = tables[0], along_h = tables[1], along_w = tables[2];
-  Index const first_item = box[0].begin, first_frame = box[2].begin;
+  Index const first_item = box[0].begin, first_frame = box[2].begin, width = side(video, 4);
   Range const rows = box[3];
+  auto const channels = static_cast<int>(lesser(side(z, 1), trilinear_channels));
+  bool const in_quads =
+      !memory_is_host && width % 4 == 0 && reinterpret_cast<std::uintptr_t>(video.data()) % sizeof(Quad<Value>) == 0;
   for_each(
       space, "shardops::tiled::trilinear",
-      grid(side(video, 0), side(video, 1), side(video, 2), ceil_div(rows.size(), rows_per_thread),
-           ceil_div(side(video, 4), 4)),
-      KOKKOS_LAMBDA(Index item, Index channel, Index frame, Index band, Index quad) {
-        int const latent_channel =
-            static_cast<int>(channel) % static_cast<int>(lesser(side(z, 1), +trilinear_channels));
+      grid(side(video, 0), side(video, 1), side(video, 2), ceil_div(rows.size(), rows_per_thread), ceil_div(width, 4)),
+      KOKKOS_LAMBDA(Index item, int channel, Index frame, Index band, Index quad) {
         auto const plane =
-            Kokkos::subview(z, first_item + item, latent_channel, Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL());
+            Kokkos::subview(z, first_item + item, channel % channels, Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL());
         Index const t = first_frame + frame, left = 4 * quad;
-        bool const fades_t = fades_in(along_t, t);
-        LatentPair<R> const own_t = latents_at(along_t, 0, t), previous_t = latents_at(along_t, fades_t ? 1 : 0, t);
+        bool const fades_t = Fades && along_t.weight(1, t) > 0;
+        Pair const own_t(along_t, 0, t), previous_t(along_t, fades_t ? 1 : 0, t);
         R const rise_t = fades_t ? along_t.weight(0, t) : 1, fall_t = fades_t ? along_t.weight(1, t) : 0;
-        LatentPair<R> own_w[4], previous_w[4];
+        auto const enlarged = [&](Pair frames, Index distance) {
+          return [&, frames, distance](std::int32_t row, int column) {
+            Pair const w(along_w, distance, left + column);
+            return mix(mix<R>(plane(frames.low, row, w.low), plane(frames.low, row, w.high), w.share),
+                       mix<R>(plane(frames.high, row, w.low), plane(frames.high, row, w.high), w.share), frames.share);
+          };
+        };
         R rise_w[4], fall_w[4];
-        bool fades_w = false;
         for (int i = 0; i < 4; ++i) {
-          bool const fades = fades_in(along_w, left + i);
-          own_w[i] = latents_at(along_w, 0, left + i);
-          previous_w[i] = latents_at(along_w, fades ? 1 : 0, left + i);
-          rise_w[i] = fades ? along_w.weight(0, left + i) : 1;
-          fall_w[i] = fades ? along_w.weight(1, left + i) : 0;
-          fades_w = fades_w || fades;
+          rise_w[i] = Fades ? along_w.weight(0, left + i) : 1;
+          fall_w[i] = Fades ? along_w.weight(1, left + i) : 0;
         }
+        bool const fades_w = fall_w[0] + fall_w[1] + fall_w[2] + fall_w[3] > 0;
         TileColumns<R> own, earlier, above, beside;
         Index const top = rows.begin + band * rows_per_thread, end = lesser(top + rows_per_thread, rows.end);
         for (Index h = top; h < end; ++h) {
-          LatentPair<R> const own_h = latents_at(along_h, 0, h);
+          Pair const own_h(along_h, 0, h);
+          R const fall_h = Fades ? along_h.weight(1, h) : 0;
           R values[4];
-          own.move_to(plane, own_t, own_h, own_w);
-          for (int i = 0; i < 4; ++i) values[i] = own.at(i, own_h.share);
+          own.move_to(own_h, enlarged(own_t, 0));
+          for (int i = 0; i < 4; ++i) values[i] = own[i];
           if (fades_t) {
-            earlier.move_to(plane, previous_t, own_h, own_w);
-            for (int i = 0; i < 4; ++i)
-              values[i] = cross_faded(values[i], earlier.at(i, own_h.share), rise_t, fall_t, rounds);
+            earlier.move_to(own_h, enlarged(previous_t, 0));
+            for (int i = 0; i < 4; ++i) values[i] = cross_faded(values[i], earlier[i], rise_t, fall_t, rounds);
           }
-          if (fades_in(along_h, h)) {
-            LatentPair<R> const previous_h = latents_at(along_h, 1, h);
-            R const rise = along_h.weight(0, h), fall = along_h.weight(1, h);
-            above.move_to(plane, own_t, previous_h, own_w);
+          if (fall_h > 0) {
+            above.move_to(Pair(along_h, 1, h), enlarged(own_t, 0));
             for (int i = 0; i < 4; ++i)
-              values[i] = cross_faded(values[i], above.at(i, previous_h.share), rise, fall, rounds);
+              values[i] = cross_faded(values[i], above[i], along_h.weight(0, h), fall_h, rounds);
           }
           if (fades_w) {
-            beside.move_to(plane, own_t, own_h, previous_w);
+            beside.move_to(own_h, enlarged(own_t, 1));
             for (int i = 0; i < 4; ++i) {
-              R const faded = cross_faded(values[i], beside.at(i, own_h.share), rise_w[i], fall_w[i], rounds);
-              values[i] = fall_w[i] > 0 ? faded : values[i];
+              if (fall_w[i] > 0) values[i] = cross_faded(values[i], beside[i], rise_w[i], fall_w[i], rounds);
             }
           }
-          store_columns(values, side(video, 4) - left, &video(item, channel, frame, h - rows.begin, left));
+          Quad<Value> samples;
+          for (int i = 0; i < 4; ++i) samples[i] = narrowed<Value>(values[i]);
+          Value* const to = &video(item, channel, frame, h - rows.begin, left);
+          if (in_quads) {
+            *reinterpret_cast<Quad<Value>*>(to) = samples;
+          } else {
+            for (int i = 0; i < 4; ++i) {
+              if (left + i < width) to[i] = samples[i];
+            }
+          }
         }
       });
 }
@@ -142,8 +143,11 @@ class DeviceTrilinear : public TableKernel<T> {
            Workspace /*workspace*/) const override {
     auto const& tables = this->tables_;
     bool const rounds = this->problem_.rounds_each_step();
-    visit_video<Real<T>>(
-        video, [&](auto const& view) { interpolate_columns<T>(space, tables, rounds, sources.z, box, view); });
+    bool const fades = this->problem_.options.blend == TileBlend::reference;
+    visit_video<Real<T>>(video, [&](auto const& view) {
+      fades ? interpolate_columns<true, T>(space, tables, rounds, sources.z, box, view)
+            : interpolate_columns<false, T>(space, tables, rounds, sources.z, box, view);
+    });
   }
 };
 
