@@ -1,6 +1,7 @@
-// Trilinear decoding fused with the blend. A team takes a row of the video: its members write neighbouring samples,
-// and read the same few cache lines of z.
+// Trilinear decoding fused with the blend. A thread walks down four columns of the video. It keeps the two rows of z
+// that it is between, enlarged along T and W, so that most samples cost one product and no load.
 
+#include "shardops/exec/quad.hpp"
 #include "shardops/exec/team.hpp"
 #include "shardops/ops/tiled/tables.hpp"
 
@@ -16,51 +17,116 @@ struct LatentPair {
   R share;
 };
 
+/// Four columns of one frame of a tile, between two rows of z.
 template <class R>
-KOKKOS_INLINE_FUNCTION bool fades_in(AxisTables<R> const& tables, Index sample) {
-  return side(tables.weight, 0) > 0 && tables.weight(1, sample) > 0;
+struct TileColumns {
+  /// `enlarged(row, column)` interpolates along T and W.
+  template <class Enlarged>
+  KOKKOS_FORCEINLINE_FUNCTION void move_to(LatentPair<R> h, Enlarged const& enlarged) {
+    share = h.share;
+    if (h.low == low && h.high == high) return;
+    // One step down, the lower row becomes the upper.
+    for (int row = h.low == high ? 1 : 0; row < 2; ++row) {
+      for (int i = 0; i < 4; ++i) {
+        upper[i] = lower[i];
+        lower[i] = enlarged(row == 0 ? h.low : h.high, i);
+      }
+    }
+    low = h.low;
+    high = h.high;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION R operator[](int column) const { return mix(upper[column], lower[column], share); }
+
+  std::int32_t low = -1, high = -1;
+  R share = 0, upper[4] = {}, lower[4] = {};
+};
+
+template <class Value, class R>
+KOKKOS_FORCEINLINE_FUNCTION Value narrowed(R value) {
+  if constexpr (sizeof(Value) == 2) {
+    float const coarse = coarsened(value);
+    std::uint32_t bits = 0;
+    __builtin_memcpy(&bits, &coarse, sizeof bits);
+    Value result;
+    result.bits = static_cast<std::uint16_t>(bits >> 16);
+    return result;
+  } else {
+    return static_cast<Value>(value);
+  }
 }
 
-template <class Plane, class R>
-KOKKOS_INLINE_FUNCTION R interpolated(Plane const& z, LatentPair<R> t, LatentPair<R> h, LatentPair<R> w) {
-  auto const in_column = [&](Index column) {
-    return mix(mix<R>(z(t.low, h.low, column), z(t.low, h.high, column), h.share),
-               mix<R>(z(t.high, h.low, column), z(t.high, h.high, column), h.share), t.share);
-  };
-  return mix(in_column(w.low), in_column(w.high), w.share);
-}
-
-template <class T, class VideoView>
-void interpolate_rows(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds, In<T, 5> z,
-                      Box const& box, VideoView const& video) {
+/// `Fades` is for the reference blend. The seamless one is all in the tables.
+template <bool Fades, class T, class VideoView>
+void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds, In<T, 5> z,
+                         Box const& box, VideoView const& video) {
   using R = Real<T>;
   using Pair = LatentPair<R>;
   using Value = typename VideoView::value_type;
-  constexpr int threads_per_row = 128;
+  constexpr Index rows_per_thread = 32;
   AxisTables<R> const along_t = tables[0], along_h = tables[1], along_w = tables[2];
-  Index const first_item = box[0].begin, first_frame = box[2].begin, first_row = box[3].begin;
-  for_each_team(
-      space, "shardops::tiled::trilinear", grid(side(video, 0), side(video, 1), side(video, 2), side(video, 3)),
-      threads_per_row, 0, KOKKOS_LAMBDA(Team const& team, Index item, Index channel, Index frame, Index row) {
+  Index const first_item = box[0].begin, first_frame = box[2].begin, width = side(video, 4);
+  Range const rows = box[3];
+  auto const channels = static_cast<int>(lesser(side(z, 1), trilinear_channels));
+  bool const in_quads =
+      !memory_is_host && width % 4 == 0 && reinterpret_cast<std::uintptr_t>(video.data()) % sizeof(Quad<Value>) == 0;
+  for_each(
+      space, "shardops::tiled::trilinear",
+      grid(side(video, 0), side(video, 1), side(video, 2), ceil_div(rows.size(), rows_per_thread), ceil_div(width, 4)),
+      KOKKOS_LAMBDA(Index item, int channel, Index frame, Index band, Index quad) {
         auto const plane =
-            Kokkos::subview(z, first_item + item, channel % side(z, 1), Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL());
-        Index const t = first_frame + frame;
-        Index const h = first_row + row;
-        bool const fades_t = fades_in(along_t, t);
-        bool const fades_h = fades_in(along_h, h);
+            Kokkos::subview(z, first_item + item, channel % channels, Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL());
+        Index const t = first_frame + frame, left = 4 * quad;
+        bool const fades_t = Fades && along_t.weight(1, t) > 0;
         Pair const own_t(along_t, 0, t), previous_t(along_t, fades_t ? 1 : 0, t);
-        Pair const own_h(along_h, 0, h), previous_h(along_h, fades_h ? 1 : 0, h);
-        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, side(video, 4)), [&](Index w) {
-          Pair const own_w(along_w, 0, w);
-          R value = interpolated(plane, own_t, own_h, own_w);
-          auto const fade = [&](AxisTables<R> const& along, Index sample, R previous) {
-            value = cross_faded(value, previous, along.weight(0, sample), along.weight(1, sample), rounds);
+        R const rise_t = fades_t ? along_t.weight(0, t) : 1, fall_t = fades_t ? along_t.weight(1, t) : 0;
+        auto const enlarged = [&](Pair frames, Index distance) {
+          return [&, frames, distance](std::int32_t row, int column) {
+            Pair const w(along_w, distance, left + column);
+            return mix(mix<R>(plane(frames.low, row, w.low), plane(frames.low, row, w.high), w.share),
+                       mix<R>(plane(frames.high, row, w.low), plane(frames.high, row, w.high), w.share), frames.share);
           };
-          if (fades_t) fade(along_t, t, interpolated(plane, previous_t, own_h, own_w));
-          if (fades_h) fade(along_h, h, interpolated(plane, own_t, previous_h, own_w));
-          if (fades_in(along_w, w)) fade(along_w, w, interpolated(plane, own_t, own_h, Pair(along_w, 1, w)));
-          video(item, channel, frame, row, w) = static_cast<Value>(value);
-        });
+        };
+        R rise_w[4], fall_w[4];
+        for (int i = 0; i < 4; ++i) {
+          rise_w[i] = Fades ? along_w.weight(0, left + i) : 1;
+          fall_w[i] = Fades ? along_w.weight(1, left + i) : 0;
+        }
+        bool const fades_w = fall_w[0] + fall_w[1] + fall_w[2] + fall_w[3] > 0;
+        TileColumns<R> own, earlier, above, beside;
+        Index const top = rows.begin + band * rows_per_thread, end = lesser(top + rows_per_thread, rows.end);
+        for (Index h = top; h < end; ++h) {
+          Pair const own_h(along_h, 0, h);
+          R const fall_h = Fades ? along_h.weight(1, h) : 0;
+          R values[4];
+          own.move_to(own_h, enlarged(own_t, 0));
+          for (int i = 0; i < 4; ++i) values[i] = own[i];
+          if (fades_t) {
+            earlier.move_to(own_h, enlarged(previous_t, 0));
+            for (int i = 0; i < 4; ++i) values[i] = cross_faded(values[i], earlier[i], rise_t, fall_t, rounds);
+          }
+          if (fall_h > 0) {
+            above.move_to(Pair(along_h, 1, h), enlarged(own_t, 0));
+            for (int i = 0; i < 4; ++i)
+              values[i] = cross_faded(values[i], above[i], along_h.weight(0, h), fall_h, rounds);
+          }
+          if (fades_w) {
+            beside.move_to(own_h, enlarged(own_t, 1));
+            for (int i = 0; i < 4; ++i) {
+              if (fall_w[i] > 0) values[i] = cross_faded(values[i], beside[i], rise_w[i], fall_w[i], rounds);
+            }
+          }
+          Quad<Value> samples;
+          for (int i = 0; i < 4; ++i) samples[i] = narrowed<Value>(values[i]);
+          Value* const to = &video(item, channel, frame, h - rows.begin, left);
+          if (in_quads) {
+            *reinterpret_cast<Quad<Value>*>(to) = samples;
+          } else {
+            for (int i = 0; i < 4; ++i) {
+              if (left + i < width) to[i] = samples[i];
+            }
+          }
+        }
       });
 }
 
@@ -77,7 +143,11 @@ class DeviceTrilinear : public TableKernel<T> {
            Workspace /*workspace*/) const override {
     auto const& tables = this->tables_;
     bool const rounds = this->problem_.rounds_each_step();
-    std::visit([&](auto const& view) { interpolate_rows<T>(space, tables, rounds, sources.z, box, view); }, video);
+    bool const fades = this->problem_.options.blend == TileBlend::reference;
+    visit_video<Real<T>>(video, [&](auto const& view) {
+      fades ? interpolate_columns<true, T>(space, tables, rounds, sources.z, box, view)
+            : interpolate_columns<false, T>(space, tables, rounds, sources.z, box, view);
+    });
   }
 };
 
