@@ -5,6 +5,7 @@
 
 #ifdef SHARDOPS_HAS_CUDNN
 #include <cstdlib>
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -33,6 +34,12 @@ struct ConvViews {
 };
 
 #ifdef SHARDOPS_HAS_CUDNN
+
+/// cuDNN goes straight to the driver, so it cannot run where the CUDA runtime is emulated or forwarded. WSL has the
+/// second file.
+bool has_driver() {
+  return memory_is_host || std::filesystem::exists("/dev/nvidiactl") || std::filesystem::exists("/dev/dxg");
+}
 
 /// The process's handle, which one thread at a time may use, and its plans.
 class ConvLibrary {
@@ -95,7 +102,7 @@ class ConvLibrary {
   cudnnStatus_t start() {
     if (tried_) return status_;
     tried_ = true;
-    status_ = cudnnCreate(&handle_);
+    status_ = has_driver() ? cudnnCreate(&handle_) : CUDNN_STATUS_NOT_INITIALIZED;
     if (status_ != CUDNN_STATUS_SUCCESS) return status_;
     Kokkos::push_finalize_hook([this] {
       forget_plans();

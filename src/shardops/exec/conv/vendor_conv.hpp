@@ -32,8 +32,6 @@ struct ConvShape {
   std::array<Index, 3> dilation{1, 1, 1};
   /// Lets float32 operands be rounded to 11 bits. Without it they never are.
   bool tf32 = false;
-  /// Adds to y. The library takes a sum in one run, whose errors pile up, so a deep one goes in several calls.
-  bool accumulates = false;
 
   Index output_side(int axis) const {
     return (sides[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) / stride[axis] + 1;

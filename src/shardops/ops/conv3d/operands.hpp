@@ -79,13 +79,20 @@ struct HaloedInput {
   Subtensor<T const> before = {};
   Subtensor<T const> after = {};
 
-  /// Calls `use` with the one of the three that has `p`, a position within x.
+  /// The one of the three that has `p`, a position within x.
+  Subtensor<T const> const& holder_of(Position const& p) const {
+    return is_before(p) ? before : is_after(p) ? after : own;
+  }
+
+  /// Calls `use` with that one. A kernel that took its address would copy all three to slow memory.
   template <class Use>
   KOKKOS_FORCEINLINE_FUNCTION auto with_holder(Position const& p, Use const& use) const {
-    Index const along = axis == 0 ? p.t : axis == 1 ? p.h : p.w;
-    Range const kept = own.held(axis);
-    return along < kept.begin ? use(before) : along < kept.end ? use(own) : use(after);
+    return is_before(p) ? use(before) : is_after(p) ? use(after) : use(own);
   }
+
+  KOKKOS_FORCEINLINE_FUNCTION Index along(Position const& p) const { return axis == 0 ? p.t : axis == 1 ? p.h : p.w; }
+  KOKKOS_FORCEINLINE_FUNCTION bool is_before(Position const& p) const { return along(p) < own.held(axis).begin; }
+  KOKKOS_FORCEINLINE_FUNCTION bool is_after(Position const& p) const { return along(p) >= own.held(axis).end; }
 };
 
 /// The samples at one position; zeros by default.

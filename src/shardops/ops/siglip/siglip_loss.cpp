@@ -94,8 +94,8 @@ class SiglipLoss<T>::Impl {
     workspace_ = {"shardops::siglip::workspace", entry_->memory(problem_).workspace_bytes};
     ring_.emplace(comm_, problem_, counts);
     Index const values = problem_.options.normalize ? problem_.rows * problem_.features : 0;
-    unit_image_ = {"shardops::siglip::unit_rows", values};
-    unit_text_ = {"shardops::siglip::unit_rows", values};
+    unit_image_ = Buffer<T>("shardops::siglip::unit_rows", values);
+    unit_text_ = Buffer<T>("shardops::siglip::unit_rows", values);
     partial_sums_ = {"shardops::siglip::partial_sums",
                      2 * siglip::partial_sum_rows(problem_, all_rows_) * problem_.features};
     search_.emplace();

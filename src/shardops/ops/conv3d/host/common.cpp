@@ -69,7 +69,7 @@ void read_samples(Operands<T> const& operands, Index batch, Range channels, std:
             {to.channel_pitch, to.frame_pitch, to.row_pitch}};
         if (!t.zero && !h.zero && !w.zero) {
           Position const first{batch, t.first, h.first, w.first};
-          auto const& holder = *x.with_holder(first, [](Subtensor<T const> const& part) { return &part; });
+          auto const& holder = x.holder_of(first);
           copy.from = &holder(channels.begin, first);
           copy.from_strides[0] = holder.stride(1);
           copy.from_strides[1] = t.step * holder.stride(2);

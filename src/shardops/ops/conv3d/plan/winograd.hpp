@@ -33,7 +33,7 @@ constexpr int most_dynamic_range = 32;
 /// Whether that holds for the output whose stencil has the magnitudes `magnitude(kt, kh, kw)`. A position's magnitude
 /// is the largest there of |x| times its channel's largest |weight|.
 template <class R, class Magnitude>
-SHARDOPS_HOST_DEVICE bool is_drowned(R largest_in_tile, Magnitude const& magnitude) {
+bool is_drowned(R largest_in_tile, Magnitude const& magnitude) {
   for (int t = 0; t < 3; ++t) {
     for (int h = 0; h < 3; ++h) {
       for (int w = 0; w < 3; ++w) {
