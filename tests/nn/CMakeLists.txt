@@ -1,4 +1,5 @@
-shardops_suite(nn RANKS 1 3)
+shardops_suite(nn RANKS 1 3 LIBRARIES cudnn_double)
+shardops_add_test(nn.im2col COMMAND $<TARGET_FILE:test_nn> --gtest_filter=Fusion* ENVIRONMENT SHARDOPS_CUDNN=0)
 foreach(target avx2 scalar)
   shardops_add_test(nn.${target} COMMAND $<TARGET_FILE:test_nn> ENVIRONMENT SHARDOPS_SIMD=${target})
 endforeach()

@@ -196,6 +196,33 @@ TYPED_TEST(FusionTest, AFoldedUpsamplingKeepsANanInItsStencilAndANormInItsItem) 
   }
 }
 
+TEST(Fusion, ManyChannelsGoInUnevenRuns) {
+  Random random(80);
+  Twins<float> twins(random, {2, 77, 3, 4, 5}, {1, 77, 3, 3, 4});
+  Conv3dOptions options;
+  options.padding = {1, 1, 1};
+  twins.conv(0, 130, {3, 3, 3}, options);
+  twins.norm(1);
+  twins.upsample(2, {2, 2, 2});
+  twins.conv(3, 5, {3, 3, 3}, options);
+  twins.expect_same();
+}
+
+TEST(Fusion, AMeanOfEqualValuesKeepsTheTolerance) {
+  for (Shape const& x : {Shape{1, 1024, 3, 3, 3}, Shape{1, 1, 1, 127, 127}}) {
+    auto const terms = static_cast<std::size_t>(volume(x));
+    Tensor<float, 5> const weight(x, std::vector<double>(terms, 1.0 / static_cast<double>(terms)));
+    Conv3dOptions options;
+    options.kernel = Kernel::team;
+    nn::Network<float> network(x);
+    network.add(nn::Conv3d<float>(weight.view(), {}, options));
+    network.prepare(Space());
+    Tensor<float, 5> const y({1, 1, 1, 1, 1});
+    network.run(Space(), Tensor<float, 5>(x, std::vector<double>(terms, 0.7)).view(), y.view());
+    EXPECT_TRUE(close(y.values(), {0.7}, tolerance<float>)) << to_string(x);
+  }
+}
+
 TEST(Fusion, NeverStoresAFoldedUpsampling) {
   Tensor<float, 5> const weight({8, 64, 3, 3, 3});
   Conv3dOptions options;

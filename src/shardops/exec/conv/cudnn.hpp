@@ -114,7 +114,7 @@ inline std::optional<Descriptor> graph_of(cudnnHandle_t handle, ConvShape const&
                                      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, shape.stride)
                                      .finalize();
   float const alpha = 1;
-  float const beta = 0;
+  float const beta = shape.accumulates ? 1 : 0;
   Index const outputs = shape.groups * shape.outputs;
   Descriptor const operation =
       Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)

@@ -61,7 +61,7 @@ class ConvLibrary {
     cudnn::check(start());
     Key const key{{{cudnn::type_of<T>, cudnn::type_of<Y>, Index{shape.tf32}},
                    {shape.batch, shape.groups, shape.inputs},
-                   {shape.outputs, 0, 0},
+                   {shape.outputs, Index{shape.accumulates}, 0},
                    shape.sides,
                    shape.kernel,
                    shape.stride,
@@ -89,7 +89,7 @@ class ConvLibrary {
       return cudnn::plan_of(handle_, shape, type, result, wanted, engine_bytes);
     };
     bool const widens = operand != result;
-    if (widens && !std::getenv("WIDEN")) {  // KNOB
+    if (widens) {
       if (auto const plan = plan_for(operand, TensorCores::required)) return {*plan, false};
     }
     bool const is_true_float32 = operand == CUDNN_DATA_FLOAT && !shape.tf32;

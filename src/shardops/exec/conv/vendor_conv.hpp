@@ -15,6 +15,8 @@ namespace shardops {
 struct ConvShape {
   /// Tensor cores need the channels of a group, both in and out, to be a multiple of this. Pad them with zeros.
   static constexpr Index channel_unit = 8;
+  /// A call sums in one run, whose errors pile up. In true float32 one of this many terms keeps the tolerance.
+  static constexpr Index accurate_terms = 864;
   /// Neither x nor y may have more values.
   static constexpr Index most_values = (Index{1} << 31) - 1;
 
@@ -32,6 +34,8 @@ struct ConvShape {
   std::array<Index, 3> dilation{1, 1, 1};
   /// Lets float32 operands be rounded to 11 bits. Without it they never are.
   bool tf32 = false;
+  /// Adds to y.
+  bool accumulates = false;
 
   Index output_side(int axis) const {
     return (sides[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) / stride[axis] + 1;

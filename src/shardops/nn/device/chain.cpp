@@ -207,7 +207,9 @@ struct ChainPass {
       int const kept = is_zero(0, t) || is_zero(1, h) || is_zero(2, w) ? 0 : x.channels - 4 * quad;
       Quad<To> rounded;
       for (int i = 0; i < 4; ++i) rounded[i] = static_cast<To>(i < kept ? values[i] : 0.0F);
-      quads(b, t, h, w, quad) = rounded;
+      auto const in_run = static_cast<int>(side(quads, 4));
+      int const run = quad < in_run ? 0 : quad / in_run;
+      quads(run * batch + b, t, h, w, quad - run * in_run) = rounded;
     } else if (h < side(planes, 3)) {
       for (int i = 0; i < 4; ++i) {
         if (4 * quad + i < x.channels) planes(b, 4 * quad + i, t, h, w) = values[i];
@@ -221,6 +223,7 @@ struct ChainPass {
   bool silu, adds, replicate;
   In<Standardizer, 2> maps{};
   In<float, 1> norm_bias{};
+  Index batch = 0;
   int sides[3] = {}, front[3] = {};
 };
 
@@ -241,6 +244,7 @@ void write_chain(Space const& space, ChainInput<T> const& x, ChainInput<T> const
     pass.maps = views.maps;
     pass.norm_bias = x.chain.norm->bias;
   }
+  pass.batch = side(x.source, 0);
   bool const to_planes = y.channels_first.size() > 0;
   Sides all{};
   for (int axis = 0; axis < 3; ++axis) {
@@ -250,7 +254,8 @@ void write_chain(Space const& space, ChainInput<T> const& x, ChainInput<T> const
   }
   // Where a tensor has its channels first, neighbouring threads take neighbouring columns.
   bool const transposes = to_planes || pass.x.pitch == 0 || pass.other.pitch == 0;
-  Index const quads = to_planes ? ceil_div(pass.x.channels, 4) : side(y.channels_last, 4);
+  Index const quads =
+      to_planes ? ceil_div(pass.x.channels, 4) : side(y.channels_last, 0) / pass.batch * side(y.channels_last, 4);
   for_each(space, "shardops::layers::chain",
            grid(side(x.source, 0), transposes ? quads : 1, all[0], ceil_div(all[1], rows_at_once), all[2],
                 transposes ? 1 : quads),

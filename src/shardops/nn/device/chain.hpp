@@ -65,7 +65,8 @@ struct ChainInput {
 /// Where a chain's values go: to one of the two views.
 template <class To>
 struct ChainOutput {
-  /// [B, T, H, W, channel / 4]. It may have more channels, which get zeros, and more samples, which are padding.
+  /// [run of channels and B, T, H, W, channel / 4]. It may have more channels, which get zeros, and more samples, which
+  /// are padding.
   Out<Quad<To>, 5> channels_last;
   Out<float, 5> channels_first{};
   /// The padding in front.

@@ -48,7 +48,7 @@ DenseConv<T>::DenseConv(ConvShape const& largest, Index limit) {
   double const inputs =
       static_cast<double>(largest.batch * largest.inputs) * largest.sides[0] * largest.sides[1] * largest.sides[2];
   double const outputs = static_cast<double>(output_rows(largest)) * largest.output_side(2) * largest.outputs;
-  if (has_vendor_conv() && greater(inputs, outputs) <= ConvShape::most_values && knob("VENDOR", 1)) {
+  if (has_vendor_conv() && greater(inputs, outputs) <= ConvShape::most_values) {
     workspace_bytes_ = vendor_conv_workspace_bytes(largest);
     return;
   }
@@ -80,7 +80,9 @@ void DenseConv<T>::run(Space const& space, ConvShape const& shape, In<Quad<T>, 5
                                     Factor::plain,
                                     {weight, shape.outputs, terms},
                                     Factor::transposed,
-                                    {y + part.begin * width * shape.outputs, part.size() * width, shape.outputs}};
+                                    {y + part.begin * width * shape.outputs, part.size() * width, shape.outputs},
+                                    1,
+                                    shape.accumulates ? 1.0F : 0.0F};
     if constexpr (std::is_same_v<T, float>) {
       if (shape.tf32) {
         gemm_tf32(space, product);

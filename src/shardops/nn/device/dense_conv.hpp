@@ -1,13 +1,9 @@
 #pragma once
 
-#include <cstdlib>
-
 #include "shardops/exec/conv/vendor_conv.hpp"
 #include "shardops/exec/quad.hpp"
 
 namespace shardops::nn {
-
-inline Index knob(char const* name, Index usual) { return std::getenv(name) ? std::atol(std::getenv(name)) : usual; }
 
 /// A channels-last convolution of one group: by the vendor's library, or else by im2col and GEMM.
 template <class T>

@@ -4,15 +4,15 @@
 
 namespace shardops::nn {
 
-/// `folded` is [phase and output, kt, kh, kw, input].
+/// `folded` is [run, phase and output, kt, kh, kw, input].
 template <class T>
-void fold_weights(Space const& space, In<T, 5> weight, Format const& format, Sides const& doubled, Out<T, 5> folded) {
+void fold_weights(Space const& space, In<T, 5> weight, Format const& format, Sides const& doubled, Out<T, 6> folded) {
   Index const pitch = format.pitch, phases_h = format.phases[1], phases_w = format.phases[2];
   Index const along_t = doubled[0], along_h = doubled[1], along_w = doubled[2];
   for_each(
       space, "shardops::layers::fold_weights", grid_of(folded),
-      KOKKOS_LAMBDA(Index row, Index kt, Index kh, Index kw, Index input) {
-        Index const output = row % pitch, phase = row / pitch;
+      KOKKOS_LAMBDA(Index run, Index row, Index kt, Index kh, Index kw, Index in_run) {
+        Index const output = row % pitch, phase = row / pitch, input = run * side(folded, 5) + in_run;
         auto const taps = [&](int axis, Index tap, Index factor, Index own_phase) {
           return intersect({tap * factor - own_phase, (tap + 1) * factor - own_phase}, {0, side(weight, 2 + axis)});
         };
@@ -25,8 +25,16 @@ void fold_weights(Space const& space, In<T, 5> weight, Format const& format, Sid
             for (Index w = ws.begin; w < ws.end; ++w) sum += static_cast<float>(weight(output, input, t, h, w));
           }
         }
-        folded(row, kt, kh, kw, input) = static_cast<T>(sum);
+        folded(run, row, kt, kh, kw, in_run) = static_cast<T>(sum);
       });
+}
+
+inline Index taps_of(ConvShape const& shape) { return shape.kernel[0] * shape.kernel[1] * shape.kernel[2]; }
+
+/// Of one call. Where operands are rounded, that hides the errors of a far longer sum.
+template <class T>
+Index most_terms(ConvShape const& shape) {
+  return sizeof(T) == 2 || shape.tf32 ? 65536 : ConvShape::accurate_terms;
 }
 
 template <class T>
@@ -43,7 +51,7 @@ FusedConv3d<T>::FusedConv3d(Chain<T> const& input, ConvWeights<T> const& conv) :
       kernel = doubled_[axis] = format_.phases[axis] = 2;
       format_.shift[axis] = front % 2;
       front = ceil_div(front, 2);
-    } else if (is_plain && input_.norm && phases * outputs <= knob("PAIRS", 16)) {
+    } else if (is_plain && input_.norm && phases * outputs <= 16) {
       // Few outputs would leave most of a matrix product idle, so pairs of them become phases, of four taps. The tap of
       // zeros cannot spread a NaN, which the norm has already spread over the whole item.
       kernel = 4;
@@ -55,21 +63,24 @@ FusedConv3d<T>::FusedConv3d(Chain<T> const& input, ConvWeights<T> const& conv) :
     folded_.padding[axis] = front;
   }
   format_.pitch = round_up(outputs, phases > 1 ? 4 : ConvShape::channel_unit);
-  folded_.inputs = round_up(side(conv.weight, 1), ConvShape::channel_unit);
   folded_.outputs = phases * format_.pitch;
   folded_.dilation = options.dilation;
   folded_.tf32 = options.tf32 && std::is_same_v<T, float>;
+  Index const units = ceil_div(side(conv.weight, 1), ConvShape::channel_unit);
+  runs_ = ceil_div(units, greater<Index>(1, most_terms<T>(folded_) / ConvShape::channel_unit / taps_of(folded_)));
+  folded_.inputs = ceil_div(units, runs_) * ConvShape::channel_unit;
 }
 
 /// Without tensor cores Winograd's kernel needs a quarter of the products, which on a large tensor outweighs the
 /// changes of layout.
 template <class T>
 bool FusedConv3d<T>::pays(Shape const& source) const {
+  if (folded_.inputs * taps_of(folded_) > most_terms<T>(folded_) || runs_ > 128) return false;
   Sides const ones{1, 1, 1};
   bool const suits_winograd = conv_.options.algorithm == Conv3dAlgorithm::automatic &&
                               folded_.kernel == Sides{3, 3, 3} && folded_.stride == ones && folded_.dilation == ones;
-  bool const is_large = lesser(folded_.inputs, folded_.outputs) >= 64 &&
-                        volume(output_shape({source})) / greater<Index>(source[0], 1) >= knob("WINO", Index{1} << 20);
+  bool const is_large = lesser(runs_ * folded_.inputs, folded_.outputs) >= 64 &&
+                        volume(output_shape({source})) / greater<Index>(source[0], 1) >= Index{1} << 20;
   return sizeof(T) == 2 || folded_.tf32 || !suits_winograd || !is_large;
 }
 
@@ -98,19 +109,20 @@ ConvShape FusedConv3d<T>::shape_for(Shape const& source, bool all_padded) const 
 }
 
 template <class T>
-Out<Quad<T>, 5> take_operand(Workspace& workspace, ConvShape const& shape) {
-  return workspace.take<Quad<T>>(shape.batch, shape.sides[0], shape.sides[1], shape.sides[2], shape.inputs / 4);
+Out<Quad<T>, 5> take_operand(Workspace& workspace, ConvShape const& shape, Index runs) {
+  return workspace.take<Quad<T>>(runs * shape.batch, shape.sides[0], shape.sides[1], shape.sides[2], shape.inputs / 4);
 }
 
-inline Shape weight_shape(ConvShape const& shape) {
-  return {shape.outputs, shape.kernel[0], shape.kernel[1], shape.kernel[2], shape.inputs};
+inline Shape weight_shape(ConvShape const& shape, Index runs) {
+  return {runs, shape.outputs, shape.kernel[0], shape.kernel[1], shape.kernel[2], shape.inputs};
 }
 
 template <class T>
 LayerMemory FusedConv3d<T>::memory(Shapes const& largest) const {
   ConvShape const shape = shape_for(largest[0], true);
-  return {static_cast<double>(volume(weight_shape(shape))) * sizeof(T), Workspace::bytes_for([&](Workspace& workspace) {
-            take_operand<T>(workspace, shape);
+  return {static_cast<double>(volume(weight_shape(shape, runs_))) * sizeof(T),
+          Workspace::bytes_for([&](Workspace& workspace) {
+            take_operand<T>(workspace, shape, runs_);
             workspace.take_part(greater(chain_workspace_bytes(input_.norm.has_value(), largest[0]),
                                         DenseConv<T>(shape, conv_.options.workspace_bytes / 2).workspace_bytes()));
           })};
@@ -118,20 +130,29 @@ LayerMemory FusedConv3d<T>::memory(Shapes const& largest) const {
 
 template <class T>
 void FusedConv3d<T>::prepare(Space const& space, Shapes const& largest) {
-  weights_ = Buffer<T>("shardops::layers::weights", volume(weight_shape(folded_)));
-  fold_weights<T>(space, conv_.weight, format_, doubled_, shaped_view<5>(weights_.data(), weight_shape(folded_)));
+  weights_ = Buffer<T>("shardops::layers::weights", volume(weight_shape(folded_, runs_)));
+  fold_weights<T>(space, conv_.weight, format_, doubled_,
+                  shaped_view<6>(weights_.data(), weight_shape(folded_, runs_)));
   product_ = DenseConv<T>(shape_for(largest[0], true), conv_.options.workspace_bytes / 2);
-  product_.plan(shape_for(largest[0]));
+  ConvShape shape = shape_for(largest[0]);
+  product_.plan(shape);
+  shape.accumulates = runs_ > 1;
+  product_.plan(shape);
 }
 
 template <class T>
 void FusedConv3d<T>::run(Space const& space, Inputs<T> const& x, Output<T> const& y, Workspace workspace) const {
-  ConvShape const shape = shape_for(shape_of(x[0]));
-  ChainOutput<T> operand{take_operand<T>(workspace, shape)};
+  ConvShape shape = shape_for(shape_of(x[0]));
+  ChainOutput<T> operand{take_operand<T>(workspace, shape, runs_)};
   for (int axis = 0; axis < 3; ++axis) operand.front[axis] = folded_.padding[axis] - shape.padding[axis];
   operand.replicate = conv_.options.padding_mode == Conv3dPadding::replicate;
   write_chain<T, T>(space, {input_, x[0]}, nullptr, operand, workspace);
-  product_.run(space, shape, operand.channels_last, weights_.data(), y.data(), workspace);
+  for (Index run = 0; run < runs_; ++run, shape.accumulates = true) {
+    Quad<T> const* const samples = operand.channels_last.data() + run * shape.batch * operand.channels_last.stride(0);
+    product_.run(space, shape,
+                 view_of(samples, shape.batch, shape.sides[0], shape.sides[1], shape.sides[2], shape.inputs / 4),
+                 weights_.data() + run * (weights_.size() / runs_), y.data(), workspace);
+  }
 }
 
 template class FusedConv3d<float>;

@@ -40,8 +40,9 @@ class FusedConv3d final : public Layer<T> {
   Chain<T> input_;
   ConvWeights<T> conv_;
   Format format_;
-  /// With `padding` in front, and no sides.
+  /// For one run of input channels, with `padding` in front, and no sides.
   ConvShape folded_;
+  Index runs_ = 1;
   Sides doubled_{1, 1, 1};
   Buffer<T> weights_;
   DenseConv<T> product_;

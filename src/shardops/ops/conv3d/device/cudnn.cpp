@@ -134,9 +134,9 @@ struct CudnnCalls {
   explicit CudnnCalls(Problem const& problem)
       : geometry(problem.geometry),
         tf32(problem.options.tf32 && problem.operand == Element::float32),
-        // A call sums in one run, whose errors pile up: by the term in float32, and by 16 terms on tensor cores.
+        // Tensor cores add 16 terms at a time.
         most_terms(tf32                                  ? 65536
-                   : problem.operand == Element::float32 ? 864
+                   : problem.operand == Element::float32 ? ConvShape::accurate_terms
                                                          : 4096),
         inputs(round_up(geometry.inputs, unit)),
         outputs(round_up(geometry.outputs, unit)) {

@@ -6,8 +6,6 @@
 
 namespace shardops::conv3d {
 
-inline int knob(char const* name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }  // KNOB
-
 /// Adds the terms of a group's channels `inputs` to y, or to the bias if they are the first. `weights` is
 /// [group, block of outputs, input, tap, output].
 template <int Outputs, int Frames, int Rows, int Columns, class T>
@@ -38,7 +36,8 @@ void apply_in_blocks(Space const& space, Operands<T> const& operands, In<Real<T>
                 int const o = k / Columns / Rows;
                 int const i = k / Columns % Rows;
                 int const j = k % Columns;
-                sums[o][t - kt][i].values[j] += weight.values[o] * samples[(i + tap / 3 % 3) * (Columns + 2) + j + tap % 3];
+                sums[o][t - kt][i].values[j] +=
+                    weight.values[o] * samples[(i + tap / 3 % 3) * (Columns + 2) + j + tap % 3];
               }
             }
           }
@@ -97,7 +96,9 @@ class DeviceStencilBlocks final : public Conv3dKernel<T> {
     return lesser(geometry.inputs, geometry.outputs) < (may_round && has_tensor_cores() ? 8 : 32);
   }
 
-  static KernelMemory memory(Problem const& problem) { return {real(volume(shape_for(problem.geometry))) * sizeof(R), 0}; }
+  static KernelMemory memory(Problem const& problem) {
+    return {real(volume(shape_for(problem.geometry))) * sizeof(R), 0};
+  }
 
   DeviceStencilBlocks(Space const& /*space*/, Problem const& problem)
       : buffer_("shardops::conv3d::weights", volume(shape_for(problem.geometry))),
@@ -113,13 +114,6 @@ class DeviceStencilBlocks final : public Conv3dKernel<T> {
     for_each_piece(operands, piece_, progress, [&](Operands<T> const& piece) {
       for (Index first = 0; first < piece.geometry.inputs; first += run_channels) {
         Range const inputs{first, lesser(first + run_channels, piece.geometry.inputs)};
-#ifdef KOKKOS_ENABLE_CUDA  // KNOB
-        if constexpr (sizeof(T) == 4) {  // KNOB
-          if (side(weights_, 4) == 1 && knob("DW", 0) == 1) return apply_in_blocks<1, 4, 4, 1>(space, piece, weights_, inputs);  // KNOB
-          if (side(weights_, 4) == 1 && knob("DW", 0) == 2) return apply_in_blocks<1, 2, 4, 4>(space, piece, weights_, inputs);  // KNOB
-          if (side(weights_, 4) == 8) return apply_in_blocks<8, 1, 4, 2>(space, piece, weights_, inputs);  // KNOB
-        }  // KNOB
-#endif  // KNOB
         if (side(weights_, 4) == 1) {
           apply_in_blocks<1, 4, 4, 2>(space, piece, weights_, inputs);
         } else {
@@ -131,7 +125,7 @@ class DeviceStencilBlocks final : public Conv3dKernel<T> {
 
  private:
   static Shape shape_for(Geometry const& geometry) {
-    Index const block = geometry.outputs <= 2 ? 1 : knob("OB", 4);
+    Index const block = geometry.outputs <= 2 ? 1 : 4;
     return {geometry.groups, ceil_div(geometry.outputs, block), geometry.inputs, 27, block};
   }
 

@@ -3,7 +3,6 @@
 // The filters in Fourier space. A term is one alias of one arc: see arc_spectra.
 
 #include "shardops/ops/disco/device/teams.hpp"
-#include "shardops/ops/disco/knob.hpp"
 #include "shardops/ops/disco/plan/fft.hpp"
 
 namespace shardops::disco {
@@ -54,7 +53,7 @@ struct MultiplySpectra {
     if (psi.most_terms == 0) return;
     Index const sets = ceil_div(side(from, 0), planes_per_thread);
     terms_per_piece = lesser<int>(psi.most_terms, 32'000 / sizeof(StagedTerm));
-    sets_per_team = static_cast<int>(lesser<Index>(round_up(sets, 2), knob("SETS", 32)));
+    sets_per_team = static_cast<int>(lesser<Index>(round_up(sets, 2), 32));
     for_each_team(space, "shardops::disco::multiply_spectra",
                   grid(ceil_div(side(to.values, 1), Filters), ceil_div(sets, sets_per_team), side(to.values, 2),
                        ceil_div(psi.out_width / 2 + 1, frequencies)),

@@ -1,7 +1,6 @@
 #include "shardops/ops/disco/device/window_layout.hpp"
 
 #include "shardops/ops/disco/device/thin_products.hpp"
-#include "shardops/ops/disco/knob.hpp"
 
 namespace shardops::disco {
 
@@ -21,7 +20,7 @@ WindowLayout::WindowLayout(Problem const& problem, bool is_mixed, bool is_fourie
   if (!mixed) blocks = ceil_div(g.filters, block_filters);
 
   // Launches that fill this much are long enough.
-  Index const ample_bytes = Index{knob("AMPLE", 640)} << 20;
+  constexpr Index ample_bytes = Index{640} << 20;
   Index const limit = problem.workspace_limit();
   Index const real_bytes = problem.real_bytes();
   Index const out_rows = problem.patch.out_rows.size();
@@ -51,10 +50,9 @@ WindowLayout::WindowLayout(Problem const& problem, bool is_mixed, bool is_fourie
     band = even_piece(out_rows, spare_bytes / bytes);
     thin = is_thin(g.group_outputs(), pass.channels.size() * g.filters);
   }
-  if (knob("THIN", 1) == 0) thin = false;
 
   // Enough teams to fill a large GPU several times.
-  Index const teams = knob("TEAMS", 2048);
+  constexpr Index teams = 2048;
   Index const lists = g.out_step() * blocks;
   spare_tasks = lesser(ceil_div(teams * planes_per_set(real_bytes, block_filters), filtered.planes()),
                        band * lists * (g.positions(problem.patch.out_columns).size() / 16));

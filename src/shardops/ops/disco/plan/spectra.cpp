@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "shardops/ops/disco/knob.hpp"
-
 namespace shardops::disco {
 namespace {
 
@@ -32,8 +30,7 @@ double fourier_saving(Geometry const& geometry, double entries, Index arcs) {
   double const products = real(arcs * g.filters * g.in_step() * g.out_step());
   double const points_in = real(g.in_step() * g.height * (mixed ? g.filters : 1)) / real(g.out_height);
   double const points_out = real(g.out_step() * g.outputs) / planes;
-  return std::max(0.0, direct * knob("DIRECT", 100) / 100 - product * products -
-                           real(30 + 2 * slow) * (2 * points_in + points_out));
+  return std::max(0.0, direct - product * products - real(30 + 2 * slow) * (2 * points_in + points_out));
 }
 
 std::vector<int> rows_read_by(std::vector<Tap> const& taps) {

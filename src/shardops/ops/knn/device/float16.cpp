@@ -54,7 +54,6 @@ class DeviceFloat16 final : public KnnKernel<T> {
   void run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries, Neighbours<float> const& lists,
            Workspace workspace, Progress& progress) const override {
     Range const missed{0, screen(space, train, queries, lists, workspace, progress)};
-    if (getenv("KNN_DEBUG")) printf("missed %ld of %ld\n", missed.end, side(queries.rows, 0));  // TEMPORARY
     if (missed.empty()) return;
     RetryViews const views(problem_, workspace);
     Out<T, 2> const rows = rows_of(views.queries, missed);
@@ -129,8 +128,7 @@ class DeviceFloat16 final : public KnnKernel<T> {
       if (places.begin == 0) set_thresholds(space, views.sample, factor, rows, bounds, views.lists, views.missed);
       return bounds;
     };
-    bool const fused =
-        side(rows, 0) >= 16 * views.sample.size && can_fuse(count, side(rows, 1)) && !getenv("KNN_UNFUSED");
+    bool const fused = side(rows, 0) >= 16 * views.sample.size && can_fuse(count, side(rows, 1));
     if (fused) bounds_of({0, views.sample.size});
     Index const width = screen_tile * (side(views.bounds, 0) / count / screen_tile);
     for_pieces(side(rows, 0), fused ? Index{1} << 24 : width, [&](Range places) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <utility>
 
 #include "shardops/exec/gemm/gemm.hpp"
@@ -11,16 +10,13 @@
 
 namespace shardops::siglip {
 
-inline Index knob(char const* name, Index usual) {
-  char const* v = std::getenv(name);
-  return v ? std::atoll(v) : usual;
-}  // KNOB
-
 namespace {
 
 /// Tensor cores cut off their sums where they should round them, so that a sum of like terms comes out short in
 /// proportion to its length. One of this many terms stays well within the tolerance.
 constexpr Index accurate_depth = 1024;
+/// Beyond this the vendor's faster GEMM makes up for writing the logits and reading them again.
+constexpr Index most_fused_depth = 1280;
 
 /// In calls of `depth` terms, whose results are added with rounding.
 template <class N>
@@ -54,7 +50,7 @@ struct NarrowTiling {
         columns(fitted(most, problem.most_rows + 1)),
         depth(splits ? sections * round_up(problem.features, octet) : problem.features),
         gradients(problem.options.gradients),
-        fuses(has_fused_terms() && depth % octet == 0 && depth <= knob("SG_FUSE", 768)) {}
+        fuses(has_fused_terms() && depth % octet == 0 && depth <= most_fused_depth) {}
 
   Views take(Workspace& workspace) const { return take(workspace, rows, columns); }
 
@@ -156,7 +152,7 @@ class DeviceTensorCores final : public SiglipKernel<T> {
  private:
   /// A launch stays short, so that signals are noticed, however many features there are.
   static Tiling tiling_of(Problem const& problem) {
-    return largest_tiling<Tiling>(problem, knob("SG_TILE", 16384), problem.kernel_budget(), 1e12);
+    return largest_tiling<Tiling>(problem, 16384, problem.kernel_budget(), 1e12);
   }
 
   /// The power of two that takes a tensor to the top of float16's range.
@@ -239,7 +235,7 @@ class DeviceTensorCores final : public SiglipKernel<T> {
     double const alpha = 1 / factor / high_gain;
     gemm<N>(space, product(1, high_section, alpha / low_gain, !overwrite));
     gemm<N>(space, product(0, low_section(other), alpha, true));
-    gemm_in_parts(space, product(0, high_section, alpha, true), knob("SG_DEPTH", accurate_depth));
+    gemm_in_parts(space, product(0, high_section, alpha, true), accurate_depth);
   }
 
   Tiling tiling_;
