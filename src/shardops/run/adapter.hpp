@@ -27,6 +27,10 @@ struct Port {
   Layout layout;
   /// An input of one axis, whose file may not mark any row as missing.
   bool needs_every_row = false;
+  /// The axis that counts independent samples, or -1.
+  int sample_axis = -1;
+  /// An output that is the mean of a value of each sample.
+  bool is_mean_over_samples = false;
 };
 
 /// A step that is ready to run.
@@ -52,6 +56,8 @@ struct Blueprint {
   std::function<Cost(int rank)> cost;
   /// Collective. The shards outlive the plan. It may look at options, weights, psi and the train set alone.
   std::function<Plan(Comm const& comm, Shards const& inputs, Shards const& outputs)> build;
+  /// Optional. Whether a rank computes nothing. By default that is one with no part of any output.
+  std::function<bool(int rank)> is_idle;
 };
 
 /// The job around a step.

@@ -114,6 +114,7 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   }
   blueprint.outputs = {{"y", settings.output_shape, real_of(operand),
                         [decomposition](int rank) { return std::vector<Box>{decomposition->output_box(rank)}; }}};
+  blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = 0;
   blueprint.decomposition = in_words(partition, ranks);
   blueprint.flops = 2 * conv3d::real(geometry.weights()) * conv3d::positions_in(geometry.extent());
   blueprint.cost = [decomposition](int rank) { return decomposition->cost(rank); };

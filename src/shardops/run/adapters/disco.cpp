@@ -207,6 +207,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
     blueprint.warnings.emplace_back("the zernike basis uses only the first number of kernel_shape");
   }
   blueprint.outputs = {{"y", y, real, grid.patches(y)}};
+  blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = 0;
   blueprint.decomposition = fmt::format("{} polar x {} azimuth", grid.polar, grid.azimuth);
   blueprint.flops = nominal_flops(sparsity);
   auto const prediction =

@@ -101,19 +101,24 @@ void add_ports(Search const& search, Blueprint& blueprint) {
                           : split("train", {problem.rows, problem.features}, problem.operand)};
   Shape const lists{search.queries, problem.options.k};
   blueprint.outputs = {split("scores", lists, real_of(problem.operand)), split("ids", lists, Element::int64)};
+  blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = blueprint.outputs[1].sample_axis = 0;
   if (problem.labelled) {
     blueprint.inputs.push_back(split("labels", {problem.rows}, Element::int64));
     blueprint.inputs.back().needs_every_row = search.votes() > 0;
     blueprint.outputs.push_back(split("labels", lists, Element::int64));
+    blueprint.outputs.back().sample_axis = 0;
   }
   if (search.votes() > 0) {
     blueprint.outputs.push_back(split("predictions", {search.votes(), search.queries}, Element::int64, 1));
+    blueprint.outputs.back().sample_axis = 1;
   }
   if (!search.has_query_labels) return;
   blueprint.inputs.push_back(split("query_labels", {search.queries}, Element::int64));
   blueprint.inputs.back().needs_every_row = true;
+  blueprint.inputs.back().sample_axis = 0;
   for (char const* name : {"top1", "top5"}) {
     blueprint.outputs.push_back({name, {search.votes()}, real_of(problem.operand), on_first_rank({search.votes()})});
+    blueprint.outputs.back().is_mean_over_samples = true;
   }
 }
 

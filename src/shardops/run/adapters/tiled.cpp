@@ -161,6 +161,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
     has_layers ? draft_layers<T>(blueprint, tiling, keys, context)
                : draft_trilinear<T>(blueprint, tiling, context.ranks());
   });
+  blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = 0;
   return blueprint;
 }
 
