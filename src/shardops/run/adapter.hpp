@@ -31,6 +31,10 @@ struct Port {
   int sample_axis = -1;
   /// An output that is the mean of a value of each sample.
   bool is_mean_over_samples = false;
+  /// An output's dimension scales and attributes in the file.
+  io::Annotations annotations{};
+  /// An output's, as StepContext::coordinates gives them to later steps.
+  io::Coordinates coordinates{};
 };
 
 /// A step that is ready to run.
@@ -79,7 +83,7 @@ class StepContext {
   virtual Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
                       bool leading_ones = false) = 0;
 
-  /// Those that the files give the tensor at `key`, after its options, once it has been fitted to so many axes.
+  /// Those that its files or its step give the tensor at `key`, after its options, once it is fitted to so many axes.
   virtual io::Coordinates coordinates(deck::Keys const& keys, std::string const& key, int axes) = 0;
 };
 

@@ -66,13 +66,10 @@ class Context : public StepContext {
   }
 
   io::Coordinates coordinates(deck::Keys const& keys, std::string const& key, int axes) override {
-    auto const& source = open(keys, key).source;
-    if (!source) return {};
-    io::Coordinates found = about(keys.path(key), [&] { return source->coordinates(); });
-    for (io::Coordinate* const coordinate : {&found.latitude, &found.longitude}) {
-      if (coordinate->axis >= 0) coordinate->axis += axes - static_cast<int>(source->shape().size());
-    }
-    return found;
+    Feed const& feed = open(keys, key);
+    int const added = axes - static_cast<int>(shape_of(feed).size());
+    auto const found = [&] { return feed.source ? feed.source->coordinates() : job_.port_of(feed).coordinates; };
+    return io::rearranged(about(keys.path(key), found), [&](int axis) { return io::AxisFate{axis + added}; });
   }
 
   Feed feed_for(Port const& input) const {

@@ -64,7 +64,7 @@ io::OutputTensor for_output(Port const& port, Shard const& shard) {
     copy_to_host(Space(), stage.data(), data, count * size_of(shard.element));
     return stage.data();
   };
-  return {port.name, port.shape, port.element, port.layout, fetch};
+  return {port.name, port.shape, port.element, port.layout, fetch, port.annotations};
 }
 
 }  // namespace shardops::run

@@ -102,8 +102,7 @@ class ArrangedSource : public Source {
   }
 
   Coordinates coordinates() const override {
-    Coordinates const stored = origin_->coordinates();
-    return {arranged(stored.latitude), arranged(stored.longitude)};
+    return rearranged(origin_->coordinates(), [&](int axis) { return fate_of(axis); });
   }
 
   std::vector<std::string> files() const override { return origin_->files(); }
@@ -116,12 +115,11 @@ class ArrangedSource : public Source {
  private:
   bool is_flipped(Index axis) const { return std::binary_search(flipped_.begin(), flipped_.end(), axis); }
 
-  Coordinate arranged(Coordinate coordinate) const {
+  AxisFate fate_of(int stored_axis) const {
     for (int axis = 0; axis < static_cast<int>(shape().size()); ++axis) {
       auto const before = reshape_.axis_before(axis);
-      if (!before || order_[*before] != coordinate.axis) continue;
-      if (is_flipped(*before)) std::reverse(coordinate.degrees.begin(), coordinate.degrees.end());
-      return {axis, std::move(coordinate.degrees)};
+      if (!before || order_[*before] != stored_axis) continue;
+      return is_flipped(*before) ? AxisFate{axis, shape()[axis] - 1, -1, shape()[axis]} : AxisFate{axis};
     }
     return {};
   }

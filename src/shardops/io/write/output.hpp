@@ -10,6 +10,7 @@
 #include "shardops/core/element.hpp"
 #include "shardops/core/group.hpp"
 #include "shardops/core/layout.hpp"
+#include "shardops/io/coordinates.hpp"
 
 namespace shardops::io {
 
@@ -50,6 +51,7 @@ struct OutputTensor {
   /// `count` of this rank's elements, from its element `first`, in host memory that stays good until the next call.
   /// No more than Output::piece_bytes are asked for at once.
   std::function<void const*(Index first, Index count)> fetch;
+  Annotations annotations{};
 };
 
 /// Throws InputError if `path` cannot be written as an output, or if that would replace one of `inputs`. It leaves
