@@ -3,6 +3,7 @@
 // What joins an operator of the library to decks.
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -45,7 +46,12 @@ struct Plan {
   std::string algorithm;
   /// Optional. Called on every rank after the last run; rank 0's few words go into the table of results.
   std::function<std::string()> summary;
+  /// Optional. Called before the runs of each batch, with the number of its first sample among all.
+  std::function<void(Index first_sample)> start_batch{};
 };
+
+/// The values of the outputs that are taken over all samples, by name.
+using Totals = std::map<std::string, std::vector<double>>;
 
 /// All that can be known of a step from its keys and the shapes of its inputs. Making one reads no data, does not
 /// communicate and allocates nothing large. It and its functions serve `shardops check` for thousands of ranks.
@@ -62,6 +68,8 @@ struct Blueprint {
   std::function<Plan(Comm const& comm, Shards const& inputs, Shards const& outputs)> build;
   /// Optional. Whether a rank computes nothing. By default that is one with no part of any output.
   std::function<bool(int rank)> is_idle;
+  /// Optional. Stands for Plan::summary in a step that ran in batches.
+  std::function<std::string(Totals const&)> summary_of_totals;
 };
 
 /// The job around a step.
@@ -75,6 +83,8 @@ class StepContext {
   /// Never `automatic`.
   virtual Kernel kernel() const = 0;
   virtual bool tf32() const = 0;
+  /// Whether `shape` gives the sample axes the length of a batch. The step has then been drafted whole before.
+  virtual bool is_batch() const { return false; }
   /// What a step may spend on temporaries. `usual` is its operator's own default.
   virtual Index workspace_bytes(Index usual) const = 0;
 
