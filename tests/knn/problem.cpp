@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 namespace shardops::test {
 
@@ -42,6 +43,7 @@ Answer plain_search(KnnProblem const& problem, Range queries) {
     for (Index row = 0; row < problem.rows(); ++row) {
       order[row] = {sign * static_cast<R>(plain_score(problem, query, row)), row};
     }
+    if (problem.options.exclude_self) order[problem.first_query + query].first = static_cast<R>(HUGE_VAL);
     std::partial_sort(order.begin(), order.begin() + problem.options.k, order.end());
     for (Index place = 0; place < problem.options.k; ++place) {
       answer.scores.push_back(sign * order[place].first);
@@ -69,12 +71,31 @@ std::vector<Index> labels_of(std::vector<Index> ids) {
   return ids;
 }
 
+Buffer<Index> labels_of(Range rows) {
+  std::vector<Index> ids(rows.size());
+  std::iota(ids.begin(), ids.end(), rows.begin);
+  return to_device("labels", labels_of(ids));
+}
+
 }  // namespace
 
 KnnProblem random_problem(Random& random, Index queries, Index rows, Index features, Index k) {
   KnnProblem problem{features, random.normal(rows * features), random.normal(queries * features), {}};
   problem.options.k = k;
   return problem;
+}
+
+template <class T>
+KnnStream<T> stream_of_rows(KnnProblem const& problem, Range rows) {
+  auto const read = [&problem, rows, train = std::optional<Tensor<T, 2>>(),
+                     labels = Buffer<Index>()](Range piece) mutable -> typename KnnStream<T>::Piece {
+    EXPECT_LE(piece.size(), problem.piece_rows);
+    piece = {rows.begin + piece.begin, rows.begin + piece.end};
+    train = train_shard<T>(problem, piece);
+    labels = labels_of(piece);
+    return {train->view(), view_of(labels)};
+  };
+  return {rows.size(), problem.features, true, problem.piece_rows, read};
 }
 
 template <class T>
@@ -87,8 +108,6 @@ void expect_exact(KnnProblem problem, Random& random, Comm const& comm) {
   Answer const want = plain_search<Real<T>>(problem, own);
   Tensor<T, 2> const queries({own.size(), problem.features},
                              slice(problem.queries, {problem.count(), problem.features}, {own, {0, problem.features}}));
-  std::vector<Index> row_ids(rows.size());
-  std::iota(row_ids.begin(), row_ids.end(), rows.begin);
 
   std::string const only = problem.options.kernel_name;
   for (std::string const& kernel : kernels_for<T>()) {
@@ -98,19 +117,21 @@ void expect_exact(KnnProblem problem, Random& random, Comm const& comm) {
                              problem.features, k));
     problem.options.kernel_name = kernel;
     // The train shard and its labels are gone before the run.
-    Knn<T> knn(Space(), comm, train_shard<T>(problem, rows).view(),
-               view_of(to_device("labels", labels_of(row_ids)).data(), rows.size()), problem.options);
+    auto knn = problem.piece_rows > 0 ? Knn<T>(Space(), comm, stream_of_rows<T>(problem, rows), problem.options)
+                                      : Knn<T>(Space(), comm, train_shard<T>(problem, rows).view(),
+                                               view_of(labels_of(rows)), problem.options);
     EXPECT_TRUE(ran(knn.algorithm(), kernel));
     Tensor<Real<T>, 2> const scores({own.size(), k});
     Tensor<Index, 2> const ids({own.size(), k});
     Tensor<Index, 2> const labels({own.size(), k});
-    knn.run(Space(), queries.view(), scores.view(), ids.view(), labels.view());
+    knn.run(Space(), queries.view(), scores.view(), ids.view(), labels.view(), problem.first_query);
     EXPECT_EQ(to_host(Space(), ids.view().data(), own.size() * k), want.ids);
     EXPECT_EQ(to_host(Space(), labels.view().data(), own.size() * k), labels_of(want.ids));
     EXPECT_TRUE(close(scores.values(), want.scores, std::is_same_v<T, double> ? 1e-14 : 1e-7));
   }
 }
 
+template KnnStream<float> stream_of_rows(KnnProblem const&, Range);
 template void expect_exact<float>(KnnProblem, Random&, Comm const&);
 template void expect_exact<double>(KnnProblem, Random&, Comm const&);
 template void expect_exact<bfloat16>(KnnProblem, Random&, Comm const&);

@@ -16,6 +16,9 @@ struct KnnProblem {
   std::vector<double> train;
   std::vector<double> queries;
   KnnOptions options;
+  /// If above 0, the train set is streamed.
+  Index piece_rows = 0;
+  Index first_query = 0;
 
   Index rows() const { return static_cast<Index>(train.size()) / features; }
   Index count() const { return static_cast<Index>(queries.size()) / features; }
@@ -28,6 +31,10 @@ KnnProblem random_problem(Random& random, Index queries, Index rows, Index featu
 inline Index label_of(Index id) { return (id % 2 == 0 ? INT64_MAX : INT64_MIN + 7) - id % 7; }
 
 long double plain_score(KnnProblem const& problem, Index query, Index row);
+
+/// These `rows` of the problem, which must outlive the stream, with the labels of label_of.
+template <class T>
+KnnStream<T> stream_of_rows(KnnProblem const& problem, Range rows);
 
 /// The kernels that take operands of this type.
 template <class T>

@@ -13,13 +13,18 @@ namespace shardops::knn {
 struct Problem {
   KnnOptions options;
   Element operand = Element::float32;
-  /// This rank's train rows.
+  /// This rank's train rows; of a stream, those of one piece.
   Index rows = 0;
   Index features = 0;
   bool labelled = false;
   int ranks = 1;
   /// The most queries of one run. The plan lowers it until its own memory and the kernel's fit `workspace_bytes`.
   Index batch = 1;
+  /// Every rank's rows come in this many, which differ by at most one row.
+  Index pieces = 1;
+
+  /// The neighbours that a kernel finds. One more than k leaves k when a query's own row is taken out.
+  Index listed() const { return options.k + (options.exclude_self ? 1 : 0); }
 
   /// Whether GEMM sees rows and queries less a centre. Centred bfloat16 values would have to be rounded again.
   bool centered() const { return options.metric == KnnMetric::l2 && operand != Element::bfloat16; }
@@ -43,7 +48,7 @@ struct Neighbours {
 
   /// For a whole batch.
   static Neighbours take(Problem const& problem, Workspace& workspace) {
-    Index const k = problem.options.k;
+    Index const k = problem.listed();
     return {workspace.take<R>(problem.batch, k), workspace.take<Index>(problem.batch, k),
             workspace.take<Index>(problem.batch, problem.labelled ? k : 0)};
   }
@@ -101,11 +106,13 @@ template <class T>
 struct Queries {
   In<T, 2> rows;
   In<QueryTerms<Real<T>>, 1> terms;
+  /// [queries, 1], or empty. Earlier pieces of the train set have k rows that score at least this.
+  In<Real<T>, 2> floors{};
 };
 
 /// Finds the neighbours of a batch of queries among one rank's rows. A score is the final_score of a sum in float64, so
-/// a higher one is better, for l2 too, and `beats` orders them. A kernel may pass over any row that its bounds, or a
-/// NaN term, rule out.
+/// a higher one is better, for l2 too, and `beats` orders them. A kernel may pass over any row that its bounds, a NaN
+/// term or a floor rule out.
 template <class T>
 class KnnKernel : public KernelBase<Problem> {
  public:

@@ -1,6 +1,9 @@
 #include "shardops/ops/knn/knn.hpp"
 
+#include <fmt/format.h>
+
 #include <optional>
+#include <utility>
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
@@ -18,6 +21,17 @@ void require_same_problem(Comm const& comm, knn::Problem const& problem) {
   comm.require_same("metric", std::vector<Index>{static_cast<Index>(problem.options.metric)});
   comm.require_same("vote_k", problem.options.vote_k);
   comm.require_same("temperature", problem.options.temperature);
+  comm.require_same("exclude_self", std::vector<Index>{problem.options.exclude_self});
+}
+
+/// A shard in memory, as a stream of one piece.
+template <class T>
+KnnStream<T> whole_shard(In<T, 2> train, std::optional<In<Index, 1>> const& labels, KnnOptions const& options) {
+  int const row_axis = options.train_transposed ? 1 : 0;
+  Index const rows = side(train, row_axis);
+  typename KnnStream<T>::Piece const piece{train, labels.value_or(In<Index, 1>())};
+  return {rows, side(train, 1 - row_axis), labels.has_value(), greater<Index>(rows, 1),
+          [piece](Range /*rows*/) { return piece; }};
 }
 
 }  // namespace
@@ -28,22 +42,29 @@ class Knn<T>::Plan {
   using R = Real<T>;
   using Labels = std::optional<In<Index, 1>>;
 
-  Plan(Space const& space, Comm const& comm, In<T, 2> train, Labels const& labels, KnnOptions const& options)
-      : comm_(comm) {
-    Shape const shape = shape_of(train);
-    int const row_axis = options.train_transposed ? 1 : 0;
-    problem_ = {options, element_of<T>(), shape[row_axis], shape[1 - row_axis], labels.has_value(), comm.size()};
+  Plan(Space const& space, Comm const& comm, KnnStream<T> stream, KnnOptions const& options)
+      : comm_(comm), stream_(std::move(stream)) {
+    problem_ = {options, element_of<T>(), 0, stream_.features, stream_.labelled, comm.size()};
     require_same_problem(comm, problem_);
-    std::vector<Range> const shards = ranges_of(comm.all_gather(problem_.rows));
+    std::vector<Range> const shards = ranges_of(comm.all_gather(stream_.rows));
+    first_id_ = shards[comm.rank()].begin;
+    all_rows_ = shards.back().end;
     comm.agree([&] {
-      knn::require_valid(problem_, shards.back().end);
-      require_contiguous("train", train);
-      if (labels) require_shape("labels", *labels, {problem_.rows});
+      if (stream_.rows >= 0 && stream_.piece_rows >= 1 && stream_.read) return;
+      throw InputError("train", fmt::format("a stream has rows {} and piece_rows {}, but needs at least 0 and 1, and "
+                                            "a function `read`",
+                                            stream_.rows, stream_.piece_rows));
+    });
+    problem_.pieces = comm.max(greater<Index>(ceil_div(stream_.rows, stream_.piece_rows), 1));
+    problem_.rows = rows_in(0).size();
+    comm.agree([&] {
+      knn::require_valid(problem_, all_rows_);
       problem_.batch = knn::largest_batch(problem_);
-      entry_ = &knn::kernels().choose(problem_);
-      train_.emplace(space, problem_, entry_->form, train, labels.value_or(In<Index, 1>()), shards[comm.rank()].begin);
-      kernel_ = entry_->make<T>(space, problem_);
-      kernel_->set_train(space, train_->rows());
+      knn::Entry const& entry = knn::kernels().choose(problem_);
+      form_ = entry.form;
+      load(space);
+      algorithm_ = entry.describe(*kernel_);
+      if (problem_.pieces > 1) algorithm_.insert(0, fmt::format("train set in {} pieces, ", problem_.pieces));
       workspace_ = {"shardops::knn::workspace", knn::workspace_bytes(problem_)};
       vote_k_ = to_device(space, "shardops::knn::vote_k", options.vote_k);
       space.fence();
@@ -52,24 +73,33 @@ class Knn<T>::Plan {
   }
 
   void run(Space const& space, In<T, 2> queries, Out<R, 2> scores, Out<Index, 2> ids,
-           std::optional<Out<Index, 2>> const& labels) {
+           std::optional<Out<Index, 2>> const& labels, Index first_query) {
     Region const region("shardops::knn");
     auto const count = static_cast<Index>(queries.extent(0));
     std::vector<Range> const owned = ranges_of(comm_.all_gather(count));
+    Index const total = owned.back().end;
+    if (problem_.options.exclude_self) require_among_rows(first_query, total);
+    if (!is_loaded_) move_to(space, piece_);
     comm_.agree([&] {
       require_shape("queries", queries, {count, problem_.features});
       require_shape("scores", scores, {count, problem_.options.k});
       require_shape("ids", ids, {count, problem_.options.k});
       if (labels && !problem_.labelled) throw InputError("labels", "labels are asked for, but the plan was given none");
       if (labels) require_shape("labels", *labels, {count, problem_.options.k});
-      train_->require_scorable(space, "queries", queries, owned[comm_.rank()].begin);
+      train_->require_scorable(space, "queries", queries, first_query + owned[comm_.rank()].begin);
     });
-    Index const total = owned.back().end;
+    if (total == 0) return;
+    Call call{queries, {scores, ids, labels.value_or(Out<Index, 2>())}, first_query};
     Index const batches = ceil_div(total, batch_);
-    Progress progress(total * problem_.rows);
-    for (Index index = 0; index < batches; ++index) {
-      answer(space, {owned, even_part(total, batches, index)}, queries, {scores, ids, labels.value_or(Out<Index, 2>())},
-             progress);
+    Progress progress(total * stream_.rows);
+    for (Index left = problem_.pieces - 1; left >= 0; --left) {
+      Index const next = (piece_ + 1) % problem_.pieces;
+      if (left > 0) prefetch(next);
+      for (Index index = 0; index < batches; ++index) {
+        answer(space, {owned, even_part(total, batches, index)}, call, progress);
+      }
+      call.is_begun = true;
+      if (left > 0) move_to(space, next);
     }
   }
 
@@ -87,7 +117,7 @@ class Knn<T>::Plan {
       if (query_labels) require_shape("query_labels", *query_labels, {count});
     });
     Workspace workspace(workspace_);
-    knn::VoteViews const views(problem_, entry_->form, workspace);
+    knn::VoteViews const views(problem_, form_, workspace);
     zero_bytes(space, views.hits.data(), 2 * votes * Index{sizeof(Index)});
     knn::Votes<R> const all{scores,
                             labels,
@@ -97,7 +127,7 @@ class Knn<T>::Plan {
                             predictions,
                             views.hits,
                             views.voters};
-    entry_->form == Kernel::simd ? knn::host_vote(all) : knn::device_vote(space, all);
+    form_ == Kernel::simd ? knn::host_vote(all) : knn::device_vote(space, all);
     std::vector<Index> counts = to_host(space, views.hits.data(), 2 * votes);
     counts.push_back(query_labels ? count : 0);
     comm_.sum(counts.data(), 2 * votes + 1);
@@ -105,29 +135,92 @@ class Knn<T>::Plan {
     return {counts.back(), {counts.begin(), top5}, {top5, top5 + votes}};
   }
 
-  std::string algorithm() const { return entry_->describe(*kernel_); }
+  std::string algorithm() const { return algorithm_; }
 
  private:
-  void answer(Space const& space, knn::QueryBatch const& batch, In<T, 2> queries, knn::Neighbours<R> const& results,
-              Progress& progress) {
+  struct Call {
+    In<T, 2> queries;
+    knn::Neighbours<R> lists;
+    Index first_query;
+    /// Whether `lists` hold the neighbours from earlier pieces.
+    bool is_begun = false;
+  };
+
+  Range rows_in(Index piece) const { return even_part(stream_.rows, problem_.pieces, piece); }
+
+  void require_among_rows(Index first_query, Index queries) const {
+    comm_.require_same("first_query", std::vector<Index>{first_query});
+    if (first_query >= 0 && first_query <= all_rows_ - queries) return;
+    throw InputError("queries", fmt::format("with exclude_self each query stands for a train row, but there are {} "
+                                            "from row {}, and train has {} rows",
+                                            queries, first_query, all_rows_));
+  }
+
+  /// Copies the rows of `piece_`, and makes a kernel for them.
+  void load(Space const& space) {
+    space.fence();
+    kernel_.reset();
+    train_.reset();
+    Range const rows = rows_in(piece_);
+    knn::Problem problem = problem_;
+    problem.rows = rows.size();
+    auto const piece = stream_.read(rows);
+    require_shape("train", piece.train,
+                  problem.options.train_transposed ? Shape{problem.features, problem.rows}
+                                                   : Shape{problem.rows, problem.features});
+    if (problem.labelled) require_shape("labels", piece.labels, {problem.rows});
+    train_.emplace(space, problem, form_, piece.train, piece.labels, first_id_ + rows.begin);
+    kernel_ = knn::kernels().choose(problem).make<T>(space, problem);
+    kernel_->set_train(space, train_->rows());
+  }
+
+  void prefetch(Index piece) const {
+    comm_.agree([&] {
+      if (stream_.prefetch) stream_.prefetch(rows_in(piece));
+    });
+  }
+
+  void move_to(Space const& space, Index piece) {
+    piece_ = piece;
+    is_loaded_ = false;
+    comm_.agree([&] { load(space); });
+    is_loaded_ = true;
+  }
+
+  void answer(Space const& space, knn::QueryBatch const& batch, Call const& call, Progress& progress) {
     Workspace workspace(workspace_);
     knn::BatchViews<T> const views(problem_, workspace);
     Range const all{0, batch.queries.size()};
     Range const places = batch.places_of({comm_.rank(), comm_.rank() + 1});
-    // The same queries, among this rank's.
-    Index const first = places.empty() ? 0 : batch.queries.begin + places.begin - batch.owned[comm_.rank()].begin;
+    // The same queries, among those of the call, and among this rank's.
+    Index const in_call = batch.queries.begin + places.begin;
+    Index const first = places.empty() ? 0 : in_call - batch.owned[comm_.rank()].begin;
     Range const own{first, first + places.size()};
-    copy_bytes(space, rows_of(views.queries, places).data(), rows_of(queries, own).data(),
+    knn::Results<R> const results{call.lists.part(own), problem_.options.metric, call.is_begun, views.self_places,
+                                  call.first_query + in_call};
+    copy_bytes(space, rows_of(views.queries, places).data(), rows_of(call.queries, own).data(),
                own.size() * problem_.features * Index{sizeof(T)});
     knn::share_queries<T>(space, comm_, batch, views.queries);
-    kernel_->run(space, train_->rows(), train_->prepare(space, rows_of(views.queries, all), views.terms),
-                 views.lists[0].part(all), workspace, progress);
-    knn::merge_neighbours(space, comm_, entry_->form, problem_.options.metric, batch, views.lists, results.part(own));
+    knn::Queries<T> queries = train_->prepare(space, rows_of(views.queries, all), views.terms);
+    if (call.is_begun) {
+      knn::share_floors<R>(space, comm_, batch, results, views.floors);
+      queries.floors = rows_of(views.floors, all);
+    }
+    kernel_->run(space, train_->rows(), queries, views.lists[0].part(all), workspace, progress);
+    knn::merge_neighbours(space, comm_, form_, batch, views.lists, results);
   }
 
   Comm comm_;
+  KnnStream<T> stream_;
+  /// That of the longest piece.
   knn::Problem problem_;
-  knn::Entry const* entry_ = nullptr;
+  Index first_id_ = 0;
+  Index all_rows_ = 0;
+  Kernel form_ = Kernel::team;
+  std::string algorithm_;
+  /// The piece that `train_` and `kernel_` are for. After an error they may be missing on some ranks.
+  Index piece_ = 0;
+  bool is_loaded_ = true;
   std::optional<knn::TrainSet<T>> train_;
   std::unique_ptr<knn::KnnKernel<T>> kernel_;
   Buffer<char> workspace_;
@@ -138,10 +231,13 @@ class Knn<T>::Plan {
 
 template <class T>
 Knn<T>::Knn(Space const& space, Comm const& comm, In<T, 2> train, KnnOptions const& options)
-    : plan_(std::make_unique<Plan>(space, comm, train, std::nullopt, options)) {}
+    : plan_(std::make_unique<Plan>(space, comm, whole_shard<T>(train, std::nullopt, options), options)) {}
 template <class T>
 Knn<T>::Knn(Space const& space, Comm const& comm, In<T, 2> train, In<Index, 1> labels, KnnOptions const& options)
-    : plan_(std::make_unique<Plan>(space, comm, train, labels, options)) {}
+    : plan_(std::make_unique<Plan>(space, comm, whole_shard<T>(train, labels, options), options)) {}
+template <class T>
+Knn<T>::Knn(Space const& space, Comm const& comm, KnnStream<T> train, KnnOptions const& options)
+    : plan_(std::make_unique<Plan>(space, comm, std::move(train), options)) {}
 template <class T>
 Knn<T>::Knn(Comm const& comm, In<T, 2> train, KnnOptions const& options) : Knn(Space(), comm, train, options) {}
 template <class T>
@@ -157,13 +253,24 @@ Knn<T>::~Knn() = default;
 
 template <class T>
 void Knn<T>::run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids) {
-  plan_->run(space, queries, scores, ids, std::nullopt);
+  plan_->run(space, queries, scores, ids, std::nullopt, 0);
 }
 
 template <class T>
 void Knn<T>::run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids,
                  Out<Index, 2> labels) {
-  plan_->run(space, queries, scores, ids, labels);
+  plan_->run(space, queries, scores, ids, labels, 0);
+}
+
+template <class T>
+void Knn<T>::run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids, Index first_query) {
+  plan_->run(space, queries, scores, ids, std::nullopt, first_query);
+}
+
+template <class T>
+void Knn<T>::run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids, Out<Index, 2> labels,
+                 Index first_query) {
+  plan_->run(space, queries, scores, ids, labels, first_query);
 }
 
 template <class T>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,6 +18,28 @@ struct KnnHits {
   std::vector<Index> top1;
   /// The queries whose own label had a voter and came among the first five.
   std::vector<Index> top5;
+};
+
+/// A rank's train rows, for a plan that holds only a piece of them at a time. Its functions must not communicate.
+template <class T>
+struct KnnStream {
+  struct Piece {
+    /// [rows, d], or [d, rows] with `train_transposed`.
+    In<T, 2> train;
+    /// [rows], if the stream is `labelled`.
+    In<Index, 1> labels{};
+  };
+
+  Index rows = 0;
+  Index features = 0;
+  bool labelled = false;
+  /// The most rows in a piece.
+  Index piece_rows = 0;
+  /// Gives some of this rank's rows, counted from 0, or perhaps none. The plan has copied them before it calls either
+  /// function again. What it throws is thrown on all ranks.
+  std::function<Piece(Range rows)> read{};
+  /// Optional. Names the rows of the next `read`, so that they can be fetched while the plan searches.
+  std::function<void(Range rows)> prefetch{};
 };
 
 /// Exact k nearest neighbours in a train set whose rows are spread over `comm`. T is float, double or bfloat16.
@@ -37,6 +60,9 @@ class Knn {
   /// The same on `Space()`.
   Knn(Comm const& comm, In<T, 2> train, KnnOptions const& options);
   Knn(Comm const& comm, In<T, 2> train, In<Index, 1> labels, KnnOptions const& options);
+  /// Reads the first piece. Each run starts with the piece that is held and reads all the others, so give it many
+  /// queries. The results are those of a plan that holds every row.
+  Knn(Space const& space, Comm const& comm, KnnStream<T> train, KnnOptions const& options);
   Knn(Knn&& other) noexcept;
   Knn& operator=(Knn&& other) noexcept;
   ~Knn();
@@ -44,6 +70,11 @@ class Knn {
   /// `queries` are this rank's own [q, d], with any q at each call. The outputs are [q, k], best first.
   void run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids);
   void run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids, Out<Index, 2> labels);
+  /// For `exclude_self`, where a call has only some of the queries. Those of all ranks, laid end to end, stand for the
+  /// train rows from `first_query`, which is otherwise 0.
+  void run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids, Index first_query);
+  void run(Space const& space, In<T, 2> queries, Out<Real<T>, 2> scores, Out<Index, 2> ids, Out<Index, 2> labels,
+           Index first_query);
 
   /// From the `scores` and `labels` that run gave, writes the winning labels to `predictions` [vote_k.size(), q].
   /// Equal votes go to the lower label.

@@ -35,6 +35,9 @@ struct KnnOptions {
   Kernel kernel = Kernel::automatic;
   /// Forces one of the kernels that `shardops info` lists, whatever `kernel` says. Empty leaves the choice to the plan.
   KernelName kernel_name{};
+
+  /// The queries stand for train rows, and none finds its own. k is then less than the rows of the whole train set.
+  bool exclude_self = false;
 };
 
 }  // namespace shardops

@@ -81,7 +81,7 @@ class DeviceFloat16 final : public KnnKernel<T> {
           width(screen_tile *
                 problem.fitting<float16>(0.4, screen_tile * problem.batch,
                                          lesser(screen_rows(problem.rows), (1 << 28) / problem.batch) / screen_tile)),
-          sample(problem.rows, problem.options.k, width),
+          sample(problem.rows, problem.listed(), width),
           queries(workspace.take<float16>(problem.batch, screen_depth(problem.features))),
           lists{workspace.take<ScreenQuery>(problem.batch),
                 workspace.take<std::uint16_t>(problem.batch, sample.capacity),

@@ -133,7 +133,7 @@ class DeviceTiles final : public KnnKernel<T> {
 
   struct Views {
     Views(Problem const& problem, Workspace& workspace)
-        : prune_at(lesser(greater(2 * lesser(problem.options.k, problem.rows), team_strip), problem.rows) + 1) {
+        : prune_at(lesser(greater(2 * lesser(problem.listed(), problem.rows), team_strip), problem.rows) + 1) {
       Index const capacity = prune_at - 1 + team_strip;
       Index const teams = lesser(most_teams, problem.batch * clamped<Index>(problem.rows / team_strip, 1, most_slices));
       Index const lists = greater(problem.batch, problem.fitting<Candidate<R>>(0.3, capacity, teams));

@@ -179,8 +179,8 @@ TrainSet<T>::TrainSet(Space const& space, Problem const& problem, Kernel form, I
       center_("shardops::knn::center", problem.centered() ? problem.features : 0),
       labels_("shardops::knn::train_labels", problem.labelled ? problem.rows : 0) {
   auto const rows = view_of(rows_, problem.rows, problem.features);
-  train_ = {problem.options.metric, problem.options.k, first_id,        rows,
-            view_of(terms_),        view_of(center_),  view_of(labels_)};
+  train_ = {problem.options.metric, problem.listed(), first_id,        rows,
+            view_of(terms_),        view_of(center_), view_of(labels_)};
 
   Index const length = rows_per_launch(problem.features);
   if (problem.options.train_transposed) {
@@ -200,7 +200,7 @@ TrainSet<T>::TrainSet(Space const& space, Problem const& problem, Kernel form, I
                                             Kokkos::subview(view_of(terms_), span(part)));
     model_.whole_squares = greater(model_.whole_squares, squares);
   });
-  exclude_duplicates<T>(space, rows, problem.options.k, view_of(terms_));
+  exclude_duplicates<T>(space, rows, train_.k, view_of(terms_));
   space.fence();
 }
 

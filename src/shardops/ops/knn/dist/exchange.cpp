@@ -43,14 +43,38 @@ void team_merge(Space const& space, Neighbours<R> const& a, Neighbours<R> const&
       });
 }
 
+/// The results so far, as a kernel would list them.
 template <class R>
-void write_results(Space const& space, Neighbours<R> const& lists, bool negated, Neighbours<R> const& results) {
+void read_results(Space const& space, Results<R> const& results, Neighbours<R> const& lists) {
   for_each(
-      space, "shardops::knn::results", grid_of(lists.ids), KOKKOS_LAMBDA(Index query, Index place) {
-        results.copy(query, place, lists, place);
-        // Either way a zero of any sign becomes +0.
-        R const score = lists.scores(query, place);
-        results.scores(query, place) = negated ? 0 - score : 0 + score;
+      space, "shardops::knn::earlier_results", grid_of(lists.ids), KOKKOS_LAMBDA(Index query, Index place) {
+        Neighbours<R> const& from = results.lists;
+        if (place == side(from.ids, 1)) return TrainRows<R>::leave_empty(lists, query, place);
+        lists.set(query, place, results.converted(from.scores(query, place)), from.ids(query, place),
+                  side(from.labels, 1) > 0 ? from.labels(query, place) : 0);
+      });
+}
+
+/// Where each list has its query's own row. If it has none, its last place is the one to go.
+template <class R>
+void find_selves(Space const& space, Neighbours<R> const& lists, Results<R> const& results) {
+  for_each(
+      space, "shardops::knn::find_selves", side(lists.ids, 0), KOKKOS_LAMBDA(Index query) {
+        Index place = 0;
+        while (place < side(results.lists.ids, 1) && lists.ids(query, place) != results.first_self + query) ++place;
+        results.self_places(query) = place;
+      });
+}
+
+template <class R>
+void write_results(Space const& space, Neighbours<R> const& lists, Results<R> const& results) {
+  bool const excludes = results.self_places.size() > 0;
+  if (excludes) find_selves(space, lists, results);
+  for_each(
+      space, "shardops::knn::results", grid_of(results.lists.ids), KOKKOS_LAMBDA(Index query, Index place) {
+        Index const from = excludes && place >= results.self_places(query) ? place + 1 : place;
+        results.lists.copy(query, place, lists, from);
+        results.lists.scores(query, place) = results.converted(lists.scores(query, from));
       });
 }
 
@@ -80,32 +104,56 @@ void share_queries(Space const& space, Comm const& comm, QueryBatch const& batch
 }
 
 template <class R>
-void merge_neighbours(Space const& space, Comm const& comm, Kernel form, KnnMetric metric, QueryBatch const& batch,
-                      std::array<Neighbours<R>, 3> lists, Neighbours<R> const& results) {
-  auto& [held, incoming, merged] = lists;
+void share_floors(Space const& space, Comm const& comm, QueryBatch const& batch, Results<R> const& results,
+                  Out<R, 2> floors) {
+  Out<R, 2> const own = rows_of(floors, batch.places_of({comm.rank(), comm.rank() + 1}));
+  for_each(
+      space, "shardops::knn::floors", side(own, 0), KOKKOS_LAMBDA(Index query) {
+        own(query, 0) = results.converted(results.lists.scores(query, side(results.lists.scores, 1) - 1));
+      });
+  share_queries<R>(space, comm, batch, floors);
+}
+
+template <class R>
+void merge_neighbours(Space const& space, Comm const& comm, Kernel form, QueryBatch const& batch,
+                      std::array<Neighbours<R>, 3> lists, Results<R> const& results) {
+  Neighbours<R>& held = lists[0];
+  Neighbours<R> const& incoming = lists[1];
+  Neighbours<R>& merged = lists[2];
+  auto const merge_incoming = [&](Range places) {
+    if (form == Kernel::simd) {
+      host_merge(held.part(places), incoming.part(places), merged.part(places));
+    } else {
+      team_merge(space, held.part(places), incoming.part(places), merged.part(places));
+    }
+    std::swap(held, merged);
+  };
   for (Halving const& step : halvings(comm.size(), comm.rank())) {
     Range const kept = batch.places_of(step.own);
     auto sends = messages<Send>(step.partner, held.part(batch.places_of(step.other)));
     if (step.clients.empty()) comm.exchange(space, sends, {});
     for (Index client = step.clients.begin; client < step.clients.end; ++client) {
       comm.exchange(space, std::exchange(sends, {}), messages<Receive>(client, incoming.part(kept)));
-      if (form == Kernel::simd) {
-        host_merge(held.part(kept), incoming.part(kept), merged.part(kept));
-      } else {
-        team_merge(space, held.part(kept), incoming.part(kept), merged.part(kept));
-      }
-      std::swap(held, merged);
+      merge_incoming(kept);
     }
   }
-  write_results(space, held.part(batch.places_of({comm.rank(), comm.rank() + 1})), metric == KnnMetric::l2, results);
+  Range const own = batch.places_of({comm.rank(), comm.rank() + 1});
+  if (results.are_begun) {
+    read_results(space, results, incoming.part(own));
+    if (form == Kernel::simd) space.fence();
+    merge_incoming(own);
+  }
+  write_results(space, held.part(own), results);
 }
 
 template void share_queries<float>(Space const&, Comm const&, QueryBatch const&, Out<float, 2>);
 template void share_queries<double>(Space const&, Comm const&, QueryBatch const&, Out<double, 2>);
 template void share_queries<bfloat16>(Space const&, Comm const&, QueryBatch const&, Out<bfloat16, 2>);
-template void merge_neighbours(Space const&, Comm const&, Kernel, KnnMetric, QueryBatch const&,
-                               std::array<Neighbours<float>, 3>, Neighbours<float> const&);
-template void merge_neighbours(Space const&, Comm const&, Kernel, KnnMetric, QueryBatch const&,
-                               std::array<Neighbours<double>, 3>, Neighbours<double> const&);
+template void share_floors(Space const&, Comm const&, QueryBatch const&, Results<float> const&, Out<float, 2>);
+template void share_floors(Space const&, Comm const&, QueryBatch const&, Results<double> const&, Out<double, 2>);
+template void merge_neighbours(Space const&, Comm const&, Kernel, QueryBatch const&, std::array<Neighbours<float>, 3>,
+                               Results<float> const&);
+template void merge_neighbours(Space const&, Comm const&, Kernel, QueryBatch const&, std::array<Neighbours<double>, 3>,
+                               Results<double> const&);
 
 }  // namespace shardops::knn

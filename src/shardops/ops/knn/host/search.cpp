@@ -20,7 +20,7 @@ constexpr Index task_size = Index{1} << 35;
 template <class R>
 struct HostViews {
   HostViews(Problem const& problem, HostTiling const& tiling, bool stages, Workspace& workspace)
-      : prune_at(lesser(2 * lesser(problem.options.k, problem.rows) + 32, problem.rows + 1)) {
+      : prune_at(lesser(2 * lesser(problem.listed(), problem.rows) + 32, problem.rows + 1)) {
     Index const workers = host_workers();
     Index const capacity = prune_at + simd::KnnPatch<R>::most_rows;
     Index const lists = greater(problem.batch, problem.fitting<Candidate<R>>(
@@ -243,7 +243,10 @@ void HostSearch<T>::run(Space const& space, TrainRows<T> const& train, Queries<T
   ShuffledOrder const order(ceil_div(problem_.rows, chunk_rows));
   TaskGrid const tasks =
       task_grid(count, tiling_.block, host_workers(), lesser(side(batch.views.top_k, 0) / count, order.count()));
-  std::fill_n(batch.views.top_k.data(), count * tasks.slices, TopK<Real<T>>());
+  for (Index list = 0; list < count * tasks.slices; ++list) {
+    batch.views.top_k(list) = {};
+    if (queries.floors.size() > 0) batch.views.top_k(list).threshold.score = queries.floors(list % count, 0);
+  }
   batch.stage_queries();
 
   Index const turns_per_launch = tasks.slices * ceil_div(task_size, tasks.block * chunk_rows * problem_.features);

@@ -19,6 +19,16 @@ void require_at_least(char const* key, Index value, Index least) {
   if (value < least) throw InputError(key, fmt::format("{} is {}, but must be at least {}", key, value, least));
 }
 
+Index workspace_of_piece(Problem const& problem) {
+  Entry const& entry = kernels().choose(problem);
+  Index const search = Workspace::bytes_for([&](Workspace& workspace) {
+    visit_real(problem.operand, [&](auto operand) { BatchViews<decltype(operand)> const taken(problem, workspace); });
+    workspace.take_part(entry.memory(problem).workspace_bytes);
+  });
+  return greater(search,
+                 Workspace::bytes_for([&](Workspace& workspace) { return VoteViews(problem, entry.form, workspace); }));
+}
+
 }  // namespace
 
 void require_valid(Problem const& problem, Index all_rows) {
@@ -28,6 +38,10 @@ void require_valid(Problem const& problem, Index all_rows) {
                                           most_features));
   }
   require_at_least("k", options.k, 1);
+  if (options.exclude_self && options.k >= all_rows) {
+    throw InputError("k", fmt::format("k is {}, but with exclude_self it must be less than the {} rows of train",
+                                      options.k, all_rows));
+  }
   if (options.k > all_rows) {
     throw InputError("k", fmt::format("k is {}, but train has only {} rows", options.k, all_rows));
   }
@@ -53,14 +67,11 @@ VoteViews::VoteViews(Problem const& problem, Kernel form, Workspace& workspace) 
                                  vote_k.empty() ? 0 : *std::max_element(vote_k.begin(), vote_k.end()));
 }
 
-Index workspace_bytes(Problem const& problem) {
-  Entry const& entry = kernels().choose(problem);
-  Index const search = Workspace::bytes_for([&](Workspace& workspace) {
-    visit_real(problem.operand, [&](auto operand) { BatchViews<decltype(operand)> const taken(problem, workspace); });
-    workspace.take_part(entry.memory(problem).workspace_bytes);
-  });
-  return greater(search,
-                 Workspace::bytes_for([&](Workspace& workspace) { return VoteViews(problem, entry.form, workspace); }));
+Index workspace_bytes(Problem problem) {
+  Index const longest = workspace_of_piece(problem);
+  if (problem.pieces == 1 || problem.rows == 0) return longest;
+  --problem.rows;
+  return greater(longest, workspace_of_piece(problem));
 }
 
 Index largest_batch(Problem problem) {
@@ -83,22 +94,26 @@ Cost cost_of(Problem problem, Index queries, int rank) {
   auto const row_bytes = static_cast<double>(problem.features * size_of(problem.operand));
   auto const real_bytes = static_cast<double>(size_of(real_of(problem.operand)));
   double const label_bytes = problem.labelled ? sizeof(Index) : 0;
-  double const list_bytes = static_cast<double>(problem.options.k) * (real_bytes + sizeof(Index) + label_bytes);
+  double const list_bytes = static_cast<double>(problem.listed()) * (real_bytes + sizeof(Index) + label_bytes);
   double const train = static_cast<double>(problem.rows) * (row_bytes + real_bytes + label_bytes) +
                        (problem.centered() ? static_cast<double>(problem.features) * real_bytes : 0);
-  // These are freed before the rest is allocated.
+  // These are freed before the kernel makes its copy, and in the first piece before there is a workspace.
   double const hashes = static_cast<double>(lesser(problem.rows, rows_per_launch(problem.features))) * sizeof(Index);
   double const kernel_copy = kernels().choose(problem).memory(problem).held_bytes;
 
+  auto const workspace = static_cast<double>(workspace_bytes(problem));
+  auto const pieces = static_cast<double>(problem.pieces);
+
   Cost cost;
-  cost.workspace_bytes = train + std::max(hashes, kernel_copy + static_cast<double>(workspace_bytes(problem)));
+  cost.workspace_bytes = train + std::max(hashes + (problem.pieces > 1 ? workspace : 0), kernel_copy + workspace);
   auto const queries_of = [&](Range ranks) {
     return static_cast<double>(even_part(queries, problem.ranks, ranks.end - 1).end -
                                even_part(queries, problem.ranks, ranks.begin).begin);
   };
   for (Halving const& step : halvings(problem.ranks, rank)) {
-    cost.sent_bytes += static_cast<double>(step.clients.size()) * queries_of(step.own) * row_bytes +
-                       queries_of(step.other) * list_bytes;
+    double const shared = static_cast<double>(step.clients.size()) * queries_of(step.own);
+    double const floors = (pieces - 1) * shared * real_bytes;
+    cost.sent_bytes += pieces * (shared * row_bytes + queries_of(step.other) * list_bytes) + floors;
   }
   return cost;
 }

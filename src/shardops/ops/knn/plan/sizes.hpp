@@ -18,15 +18,19 @@ template <class T>
 struct BatchViews {
   BatchViews(Problem const& problem, Workspace& workspace)
       : queries(workspace.take<T>(problem.batch, problem.features)),
-        terms(workspace.take<QueryTerms<Real<T>>>(problem.batch)) {
-    for (int set = 0; set < (problem.ranks > 1 ? 3 : 1); ++set) {
+        terms(workspace.take<QueryTerms<Real<T>>>(problem.batch)),
+        floors(workspace.take<Real<T>>(problem.batch, problem.pieces > 1 ? 1 : 0)),
+        self_places(workspace.take<Index>(problem.options.exclude_self ? problem.batch : 0)) {
+    for (int set = 0; set < (problem.ranks > 1 || problem.pieces > 1 ? 3 : 1); ++set) {
       lists[set] = Neighbours<Real<T>>::take(problem, workspace);
     }
   }
 
   Out<T, 2> queries;
   Out<QueryTerms<Real<T>>, 1> terms;
-  /// This rank's, another's, and the two merged. A lone rank has only the first.
+  Out<Real<T>, 2> floors;
+  Out<Index, 1> self_places;
+  /// This rank's, another rank's or the earlier pieces', and the two merged. With nothing to merge there is only one.
   std::array<Neighbours<Real<T>>, 3> lists;
 };
 
@@ -38,7 +42,8 @@ struct VoteViews {
   Out<Voter, 2> voters;
 };
 
-Index workspace_bytes(Problem const& problem);
+/// Here and below, the `rows` of a stream are those of its longest piece.
+Index workspace_bytes(Problem problem);
 
 /// Problem::batch.
 Index largest_batch(Problem problem);
