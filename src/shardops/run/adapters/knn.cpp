@@ -27,6 +27,8 @@ deck::Schema schema() {
        Key("metric", Type::choice, "what scores a pair; l2 is the squared distance, and its lowest is the best")
            .one_of({"inner_product", "cosine", "l2"})
            .defaults_to("\"inner_product\""),
+       Key("exclude_self", Type::flag, "query i never finds train row i; Q must equal N, and k be less")
+           .defaults_to("false"),
        Key("labels", Type::tensor, "[N] or [1, N], whole numbers: the train rows' labels").optional(),
        Key("vote_k", Type::integers, "holds a vote among each of these numbers of neighbours, none above k")
            .at_least(1)
@@ -60,6 +62,7 @@ Search read_search(deck::Keys const& keys, StepContext& context) {
   options.k = keys.integer("k");
   options.metric = keys.choice<KnnMetric>("metric");
   options.train_transposed = keys.flag("train_transposed");
+  options.exclude_self = keys.flag("exclude_self");
   if (keys.has("vote_k")) options.vote_k = keys.integers("vote_k");
   options.temperature = keys.real("temperature");
   options.kernel = context.kernel();
@@ -73,6 +76,11 @@ Search read_search(deck::Keys const& keys, StepContext& context) {
   if (queries[1] != train[1]) {
     throw InputError("train", fmt::format("queries has {} features a row, but train has {}{}", queries[1], train[1],
                                           train[0] == queries[1] ? ": is train_transposed set as it should be?" : ""));
+  }
+  if (options.exclude_self && !context.is_batch() && queries[0] != train[0]) {
+    throw InputError("exclude_self", fmt::format("exclude_self needs a query for each train row, but queries has {} "
+                                                 "rows and train has {}: give both the same rows",
+                                                 queries[0], train[0]));
   }
   options.max_batch = greater<Index>(queries[0], 1);
   Search search{{options, context.precision(), train[0], train[1], keys.has("labels"), context.ranks()},
@@ -148,15 +156,17 @@ Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards 
                        ? std::make_shared<Knn<T>>(comm, train, inputs["labels"].view<Index, 1>(), options)
                        : std::make_shared<Knn<T>>(comm, train, options);
   auto const hits = std::make_shared<KnnHits>();
+  auto const first_query = std::make_shared<Index>(0);
   Plan plan;
+  plan.start_batch = [first_query](Index first_sample) { *first_query = first_sample; };
   plan.algorithm = knn->algorithm();
   plan.run = [=](Space const& space) {
     auto const queries = inputs["queries"].view<T, 2>();
     auto const scores = outputs["scores"].view<R, 2>();
     auto const ids = outputs["ids"].view<Index, 2>();
-    if (!search.problem.labelled) return knn->run(space, queries, scores, ids);
+    if (!search.problem.labelled) return knn->run(space, queries, scores, ids, *first_query);
     auto const labels = outputs["labels"].view<Index, 2>();
-    knn->run(space, queries, scores, ids, labels);
+    knn->run(space, queries, scores, ids, labels, *first_query);
     if (search.votes() == 0) return;
     auto const predictions = outputs["predictions"].view<Index, 2>();
     if (!search.has_query_labels) return knn->vote(space, scores, labels, predictions);
