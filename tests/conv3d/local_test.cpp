@@ -160,6 +160,13 @@ TEST_F(Local, ManyFramesAndChannelsGoInUnevenRuns) {
   check<float>(problem, problem.x_shape);
 }
 
+TEST_F(Local, FewerFramesThanUsualFitTheScratch) {
+  for (Index frames = 1; frames <= 13; ++frames) {
+    auto const problem = convolution({1, 24, frames, 3, 3}, {2, 24, 3, 3, 3}, with(Algorithm::winograd, 1));
+    check<float>(problem, {1, 24, frames + 1, 3, 3});
+  }
+}
+
 TEST_F(Local, PointwiseFiltersTakeManyItemsOrManyGroups) {
   for (Index const groups : {2, 5}) {
     auto const problem =

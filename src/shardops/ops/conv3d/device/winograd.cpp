@@ -53,7 +53,7 @@ class WinogradIn final : public Conv3dKernel<T> {
     Geometry const& geometry = problem.geometry;
     return {PlainWeights<T>::bytes(geometry) + real(volume(filter_shape(problem))) * sizeof(Point) +
                 real(geometry.groups * (geometry.inputs + geometry.outputs)) * sizeof(R),
-            workspace_for<Views>(problem, largest_piece<Views>(problem))};
+            workspace_bytes(problem)};
   }
 
   WinogradIn(Space const& /*space*/, Problem const& problem)
@@ -82,6 +82,14 @@ class WinogradIn final : public Conv3dKernel<T> {
   }
 
  private:
+  /// A shorter piece, in fewer but longer clips, may need more, as its tiles are padded.
+  static Index workspace_bytes(Problem const& problem) {
+    Extent const piece = largest_piece<Views>(problem);
+    Extent shorter = piece;
+    shorter[1] = greater<Index>(1, (Tiles(piece).clips - 1) * Tiles::most_frames);
+    return greater(workspace_for<Views>(problem, piece), workspace_for<Views>(problem, shorter));
+  }
+
   static Shape filter_shape(Problem const& problem) {
     Geometry const& geometry = problem.geometry;
     return {parts_of<Point>(problem), geometry.groups, tile_points, geometry.outputs, round_up(3 * geometry.inputs, 8)};
