@@ -32,6 +32,7 @@ Geometry checked_geometry(Mesh const& mesh, Split const& split, DiscoShards cons
   mesh.require_same("the shape of bias", shape_of(bias));
   mesh.require_same("the options", {options.groups, options.transpose, static_cast<Index>(options.algorithm),
                                     static_cast<Index>(options.kernel), options.workspace_bytes,
+                                    static_cast<Index>(options.activation),
                                     static_cast<Index>(std::hash<std::string>()(options.kernel_name))});
   Geometry geometry;
   mesh.agree([&] {

@@ -64,8 +64,8 @@ class DiscoKernel : public KernelBase<Problem> {
   /// Keeps its own form of weight [O, C / groups, K], in the order of `space` and without allocating.
   virtual void set_weights(Space const& space, In<T, 3> weight) = 0;
 
-  /// Adds the pass's part to y, in the order of `space`. The pass of a slab's first channels adds to the bias instead.
-  /// Advances `progress` by the planes times the output rows.
+  /// Adds the pass's part to y, in the order of `space`. The pass of a slab's first channels adds to the bias instead,
+  /// and that of its last applies the activation. Advances `progress` by the planes times the output rows.
   virtual void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "shardops/core/activation.hpp"
 #include "shardops/core/index.hpp"
 #include "shardops/exec/kernel.hpp"
 
@@ -16,6 +17,8 @@ enum class DiscoGrid {
   lobatto,
   /// Even in the cosine of the colatitude; the trapezoidal rule.
   equiangular_trapezoidal,
+  /// Even in latitude, half a step from each pole; Fejer's first rule.
+  cell_centred,
 };
 
 enum class DiscoBasis { piecewise_linear, harmonic, morlet, zernike, fourier_bessel };
@@ -62,6 +65,8 @@ struct DiscoConvOptions {
   KernelName kernel_name{};
   /// Lets a GPU round float32 operands to 11 bits, as TF32 does. Errors may then reach 5e-3.
   bool tf32 = false;
+  /// Applied to y, after the bias.
+  Activation activation = Activation::none;
 };
 
 }  // namespace shardops

@@ -33,14 +33,28 @@ void fill_bias(Space const& space, In<R, 2> bias, Range slabs, Out<R, 3> y) {
       });
 }
 
-/// Carries a slab of y into its totals, and after the last channels brings those back.
+/// Carries a slab of y into its totals, and after the last channels brings those back, activated.
 template <class R>
-void carry_slab(Space const& space, Out<R, 1> y, Out<R, 1> totals, bool first, bool last) {
+void carry_slab(Space const& space, Out<R, 1> y, Out<R, 1> totals, bool first, bool last, Activation activation) {
   for_each(
       space, "shardops::disco::carry", grid_of(y), KOKKOS_LAMBDA(Index i) {
         if (first) totals(i) = 0;
         carry(totals(i), y(i));
-        if (last) y(i) = totals(i);
+        if (last) y(i) = activated(activation, totals(i));
+      });
+}
+
+/// For values that no kernel of ours has the last word on.
+template <class R>
+void activate_planes(Space const& space, Activation activation, Strided<R, 3> y) {
+  if (activation == Activation::none) return;
+  constexpr Index tile_points = 4096;
+  for_each_team(
+      space, "shardops::disco::activation", grid(side(y, 0), side(y, 1), ceil_div(side(y, 2), tile_points)),
+      team_threads, 0, KOKKOS_LAMBDA(Team const& team, Index slab, Index o, Index tile) {
+        Index const end = lesser((tile + 1) * tile_points, side(y, 2));
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, tile * tile_points, end),
+                             [&](Index point) { y(slab, o, point) = activated(activation, y(slab, o, point)); });
       });
 }
 

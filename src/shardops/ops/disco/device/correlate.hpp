@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardops/core/activation.hpp"
 #include "shardops/ops/disco/carry.hpp"
 #include "shardops/ops/disco/device/teams.hpp"
 
@@ -57,6 +58,8 @@ struct Correlate {
   In<From, 2> from;
   Band<To> to;
   bool accumulate;
+  /// Of what is accumulated.
+  Activation activation = Activation::none;
 
   void launch(Space const& space) const {
     for_each_team(space, "shardops::disco::correlate", grid(psi.tasks.size(), ceil_div(side(from, 0), planes_per_team)),
@@ -100,7 +103,8 @@ struct Correlate {
       To* const place =
           &to.values(planes.begin, task.first_filter, task.row - to.first_row, column - psi.out_columns.begin);
       to.template store<planes_per_team, Filters>(place, wanted, task.first_filter, [&](int c, int k, To& target) {
-        target = static_cast<To>(Filters == 1 && accumulate ? static_cast<R>(target) + total[c][k] : total[c][k]);
+        target = static_cast<To>(
+            Filters == 1 && accumulate ? activated(activation, static_cast<R>(target) + total[c][k]) : total[c][k]);
       });
     }
   }

@@ -50,12 +50,12 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
                        {weight, Factor::plain, filtered, Factor::plain, {sums.values.data(), outputs, points}},
                        filtered.rows * points, outputs * points);
         this->fourier_.inverse(space, sums, reshaped(y, side(y, 0) * outputs, side(y, 2), side(y, 3)),
-                               pass.slabs.begin * outputs, reshaped(bias, bias.size()));
+                               pass.slabs.begin * outputs, reshaped(bias, bias.size()), this->activation_after(pass));
       } else {
         Matrix<R> const result(&y.data()[(pass.slabs.begin * outputs * side(y, 2) + rows.begin) * side(y, 3)], outputs,
                                points, side(y, 2) * side(y, 3));
         this->multiply(space, pass.slabs, {weight, Factor::plain, filtered, Factor::plain, result, 1, 1},
-                       filtered.rows * points, outputs * result.stride, bias);
+                       filtered.rows * points, outputs * result.stride, bias, this->activation_after(pass));
       }
       progress.advance(pass.planes() * rows.size());
     });

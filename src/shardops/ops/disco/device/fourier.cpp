@@ -104,10 +104,11 @@ ArcSpectra<R> FourierRows<R>::psi() const {
 }
 
 template <class R>
-void FourierRows<R>::inverse(Space const& space, Band<R> const& band, Out<R, 3> y, Index first_plane,
-                             In<R, 1> bias) const {
-  LineLane<R>::launch(space, "shardops::disco::inverse", InverseTransform<R>{out_.fft(), band, y, first_plane, bias},
-                      side(band.values, 2), side(band.values, 0));
+void FourierRows<R>::inverse(Space const& space, Band<R> const& band, Out<R, 3> y, Index first_plane, In<R, 1> bias,
+                             Activation activation) const {
+  LineLane<R>::launch(space, "shardops::disco::inverse",
+                      InverseTransform<R>{out_.fft(), band, y, first_plane, bias, activation}, side(band.values, 2),
+                      side(band.values, 0));
 }
 
 template class FourierRows<float>;

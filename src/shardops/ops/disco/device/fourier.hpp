@@ -33,7 +33,8 @@ class FourierRows {
   ArcSpectra<R> psi() const;
 
   /// Adds the band to the planes of y [planes, rows, W'] from `first_plane` on, or to `bias` if there is one.
-  void inverse(Space const& space, Band<R> const& band, Out<R, 3> y, Index first_plane, In<R, 1> bias) const;
+  void inverse(Space const& space, Band<R> const& band, Out<R, 3> y, Index first_plane, In<R, 1> bias,
+               Activation activation) const;
 
   void mark_narrow_rows(Space const& space, DirectRows const& direct) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardops/core/activation.hpp"
 #include "shardops/ops/disco/device/teams.hpp"
 
 namespace shardops::disco {
@@ -31,6 +32,7 @@ struct ThinProducts {
   /// [groups, rows]
   In<R, 2> bias;
   bool accumulate;
+  Activation activation;
 
   void launch(Space const& space) const {
     for_each_team(space, "shardops::disco::mix",
@@ -74,7 +76,7 @@ struct ThinProducts {
         if (i >= rows) continue;
         R const one = sums[i][0] + (accumulate ? target[0] : weights[depth].of_row[i]);
         R const two = sums[i][1] + (accumulate ? target[second] : weights[depth].of_row[i]);
-        target[0] = one, target[second] = two;
+        target[0] = activated(activation, one), target[second] = activated(activation, two);
       }
     }
   }

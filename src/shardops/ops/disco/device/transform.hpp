@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "shardops/core/activation.hpp"
 #include "shardops/ops/disco/device/teams.hpp"
 #include "shardops/ops/disco/plan/fft.hpp"
 
@@ -163,6 +164,7 @@ struct InverseTransform {
   Index first_plane;
   /// [O], if that is what to add to.
   In<R, 1> bias;
+  Activation activation;
   int lines = 1;
 
   KOKKOS_FUNCTION void operator()(Team const& team, Index row, Index set) const {
@@ -187,7 +189,7 @@ struct InverseTransform {
     R const start = starts ? bias((first_plane + plane) % side(bias, 0)) : 0;
     for (int p = own.lane; p < fft.width; p += own.lanes) {
       R const value = values[p * step];
-      line[p] = (starts ? start : line[p]) + ((p & negated) != 0 ? -value : value);
+      line[p] = activated(activation, (starts ? start : line[p]) + ((p & negated) != 0 ? -value : value));
     }
   }
 };

@@ -47,13 +47,13 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
       auto const mixed = matrix_of(reshaped(temporaries.mixtures, weight.rows, points));
       this->multiply(space, some.slabs, {weight, Factor::plain, x, Factor::plain, mixed}, channels * points,
                      mixed.rows * points);
-      filter(space, some, bias, y, temporaries);
+      filter(space, some, bias, y, temporaries, this->activation_after(pass));
       progress.advance(some.planes() * channels * side(y, 2) / side(y, 1));
     });
   }
 
   void filter(Space const& space, Pass const& outputs, [[maybe_unused]] In<R, 2> bias, Out<R, 4> y,
-              Temporaries<T> const& temporaries) const {
+              Temporaries<T> const& temporaries, Activation activation) const {
     Geometry const& geometry = this->problem_.geometry;
     WindowLayout const& layout = this->layout_;
     Index const planes = outputs.planes();
@@ -69,10 +69,10 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
       Correlate<R, R, 1>{this->taps_of(0), from, sums, false}.launch(space);
       MultiplyMixedSpectra<R>{this->fourier_.psi(), spectra, sums}.launch(space);
       this->fourier_.inverse(space, sums, reshaped(y, side(y, 0) * side(y, 1), side(y, 2), side(y, 3)), first,
-                             reshaped(bias, bias.size()));
+                             reshaped(bias, bias.size()), activation);
     } else {
       auto const to = view_of(y.data() + first * side(y, 2) * side(y, 3), planes, 1, side(y, 2), side(y, 3));
-      Correlate<R, R, 1>{this->taps_of(0), from, {to, 0, {}}, true}.launch(space);
+      Correlate<R, R, 1>{this->taps_of(0), from, {to, 0, {}}, true, activation}.launch(space);
     }
   }
 };

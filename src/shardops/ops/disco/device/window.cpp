@@ -178,7 +178,7 @@ TapLists<Real<T>> WindowKernel<T>::taps_of(Index first_row) const {
 
 template <class T>
 void WindowKernel<T>::multiply(Space const& space, Range slabs, Product<T, R> const& product, Index b_step,
-                               Index c_step, In<R, 2> bias) const {
+                               Index c_step, In<R, 2> bias, Activation activation) const {
   Index const groups = problem_.geometry.groups;
   Index const a_step = weight_.size() / groups;
   if (layout_.thin) {
@@ -187,7 +187,8 @@ void WindowKernel<T>::multiply(Space const& space, Range slabs, Product<T, R> co
                            stack_of(product.c, slabs.size(), c_step),
                            slabs.begin,
                            bias,
-                           product.beta != 0 && bias.size() == 0}
+                           product.beta != 0 && bias.size() == 0,
+                           activation}
         .launch(space);
   }
   auto const launch = [&](Index slab, Index count, Index step) {
@@ -205,11 +206,12 @@ void WindowKernel<T>::multiply(Space const& space, Range slabs, Product<T, R> co
     for (Index slab = slabs.begin; slab < slabs.begin + groups; ++slab) {
       launch(slab, ceil_div(slabs.end - slab, groups), groups);
     }
-    return;
+  } else {
+    for (Index slab = slabs.begin; slab < slabs.end; slab = round_up(slab + 1, groups)) {
+      launch(slab, lesser(round_up(slab + 1, groups), slabs.end) - slab, 1);
+    }
   }
-  for (Index slab = slabs.begin; slab < slabs.end; slab = round_up(slab + 1, groups)) {
-    launch(slab, lesser(round_up(slab + 1, groups), slabs.end) - slab, 1);
-  }
+  activate_planes<R>(space, activation, stack_of(product.c, slabs.size(), c_step));
 }
 
 template <class T>
@@ -221,7 +223,13 @@ void WindowKernel<T>::run(Space const& space, Operands<T> const& operands, Works
     fill_bias<R>(space, operands.bias, operands.pass.slabs,
                  reshaped(y, side(y, 0), side(y, 1), side(y, 2) * side(y, 3)));
   }
-  if (layout_.points == 0) return progress.advance(operands.pass.planes() * side(y, 2));
+  Index const channels = problem_.geometry.group_channels();
+  if (layout_.points == 0) {
+    Matrix<R> const slab(&y.data()[operands.pass.slabs.begin * problem_.slab_outputs()], 1, problem_.slab_outputs());
+    if (operands.pass.channels.end == channels)
+      activate_planes<R>(space, problem_.options.activation, stack_of(slab, operands.pass.slabs.size(), slab.columns));
+    return progress.advance(operands.pass.planes() * side(y, 2));
+  }
   Temporaries<T> const temporaries(workspace, problem_, layout_);
   for_each_pass(operands.pass, layout_.pass, [&](Pass const& part) {
     Index const first = operands.plane(part.slabs.begin, part.channels.begin);
@@ -233,7 +241,8 @@ void WindowKernel<T>::run(Space const& space, Operands<T> const& operands, Works
              adds_bias && part.channels.begin == 0 ? operands.bias : In<R, 2>(), y, temporaries, progress);
     if (layout_.totals == 0) return;
     carry_slab<R>(space, Kokkos::subview(reshaped(y, side(y, 0), layout_.totals), part.slabs.begin, Kokkos::ALL()),
-                  view_of(totals_), part.channels.begin == 0, part.channels.end == problem_.geometry.group_channels());
+                  view_of(totals_), part.channels.begin == 0, part.channels.end == channels,
+                  problem_.options.activation);
   });
 }
 

@@ -31,7 +31,12 @@ class WindowKernel : public DiscoKernel<T> {
   /// One product for each of `slabs`, in as few batches as the groups allow. `product` is that of the first slab but
   /// with the weights of group 0, and the steps lead to the next slab's b and c. Only a thin one takes a bias.
   void multiply(Space const& space, Range slabs, Product<T, R> const& product, Index b_step, Index c_step,
-                In<R, 2> bias = {}) const;
+                In<R, 2> bias = {}, Activation activation = Activation::none) const;
+  /// What `convolve` applies to y after this pass: nothing, unless its values are then complete.
+  Activation activation_after(Pass const& pass) const {
+    bool const completes = pass.channels.end == problem_.geometry.group_channels() && layout_.totals == 0;
+    return completes ? problem_.options.activation : Activation::none;
+  }
 
   Problem problem_;
   WindowLayout layout_;

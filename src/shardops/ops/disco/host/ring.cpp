@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "shardops/exec/activation_simd.hpp"
 #include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/gemm/panels.hpp"
 #include "shardops/ops/disco/device/copies.hpp"
@@ -241,13 +242,15 @@ void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, 
 }
 
 template <class T>
-void RingKernel<T>::store(Worker const& worker, Index row, Index o, R const* lines) const {
+void RingKernel<T>::store(Worker const& worker, Index row, Index o, R* lines) const {
   Range const columns = problem_.patch.out_columns;
   Index const width = columns.size();
   Index const step = geometry_.out_step();
   R* const to = &worker.operands->y(worker.slab, o, row, 0);
   R const bias = worker.operands->bias(worker.slab % geometry_.groups, o);
   bool const first = worker.inputs.begin == 0;
+  bool const activates =
+      problem_.options.activation != Activation::none && worker.inputs.end == geometry_.group_channels();
   if (residuals_.size() > 0) {
     R* const lost = residuals_.data() + (to - &worker.operands->y(worker.operands->pass.slabs.begin, 0, 0, 0));
     for (Index i = 0, column = columns.begin; i < width; ++i, ++column) {
@@ -255,20 +258,23 @@ void RingKernel<T>::store(Worker const& worker, Index row, Index o, R const* lin
       lost[i] = (first ? 0 : lost[i]) + lines[column % step * layout_.out_line + column / step - columns.begin / step];
       carry(to[i], lost[i]);
     }
-    return;
-  }
-  if (step == 1 && first && streams_) {
-    simd::stream_line(lines, bias, width, to);
+  } else if (step == 1 && first && streams_) {
+    if (!activates) return simd::stream_line(lines, bias, width, to);
+    for (Index i = 0; i < width; ++i) lines[i] += bias;
+    simd::activate(problem_.options.activation, lines, width);
+    return simd::stream_line(lines, R{0}, width, to);
   } else if (step == 1 && first) {
     for (Index i = 0; i < width; ++i) to[i] = bias + lines[i];
   } else if (step == 1) {
     for (Index i = 0; i < width; ++i) to[i] += lines[i];
+  } else {
+    for (Index start = 0; start < lesser(step, width); ++start) {
+      Index const column = columns.begin + start;
+      R const* from = lines + column % step * layout_.out_line + column / step - columns.begin / step;
+      for (Index i = start; i < width; i += step) to[i] = (first ? bias : to[i]) + *from++;
+    }
   }
-  for (Index start = 0; step > 1 && start < lesser(step, width); ++start) {
-    Index const column = columns.begin + start;
-    R const* from = lines + column % step * layout_.out_line + column / step - columns.begin / step;
-    for (Index i = start; i < width; i += step) to[i] = (first ? bias : to[i]) + *from++;
-  }
+  if (activates) simd::activate(problem_.options.activation, to, width);
 }
 
 template class RingKernel<float>;

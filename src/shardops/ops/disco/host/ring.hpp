@@ -62,7 +62,8 @@ class RingKernel : public DiscoKernel<T> {
   void wrap_or_carry(Step const& step, R* out) const;
   void multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const;
   /// Adds out_step() lines, interleaved, to a row of the slab's output o, or for the first inputs to the bias.
-  void store(Worker const& worker, Index row, Index o, R const* lines) const;
+  /// After the last inputs it applies the activation. It may change the lines.
+  void store(Worker const& worker, Index row, Index o, R* lines) const;
 
   Problem problem_;
   Geometry geometry_;

@@ -12,7 +12,7 @@ namespace shardops::disco {
 namespace {
 
 std::vector<double> checked_colatitudes(char const* key, DiscoGrid grid, Index count) {
-  if (count < 2 && grid != DiscoGrid::legendre_gauss) {
+  if (count < 2 && has_poles(grid)) {
     throw InputError(key, fmt::format("{} has both poles, so it needs at least 2 latitudes, not {}", key, count));
   }
   return colatitudes(grid, count);

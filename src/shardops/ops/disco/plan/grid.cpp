@@ -65,6 +65,20 @@ std::vector<double> clenshaw_curtis(Index gaps, Range rows) {
   return weights;
 }
 
+std::vector<double> fejer(Index count, Range rows) {
+  std::vector<double> cosine(2 * count);
+  for (Index i = 0; i < 2 * count; ++i) cosine[i] = std::cos(pi * static_cast<double>(i) / static_cast<double>(count));
+  std::vector<double> weights;
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    double sum = 0;
+    for (Index j = count / 2; j >= 1; --j)
+      sum += cosine[(2 * row + 1) * j % (2 * count)] / static_cast<double>(4 * j * j - 1);
+    weights.push_back(2 * (1 - 2 * sum) / static_cast<double>(count));
+    heartbeat();
+  }
+  return weights;
+}
+
 }  // namespace
 
 double evenly_spaced(double first, double last, Index count, Index i) {
@@ -85,6 +99,10 @@ std::vector<double> colatitudes(DiscoGrid grid, Index count) {
     }
     return theta;
   }
+  if (grid == DiscoGrid::cell_centred) {
+    for (Index i = 0; i < count; ++i) theta[i] = pi * (static_cast<double>(i) + 0.5) / static_cast<double>(count);
+    return theta;
+  }
   Index const half = count / 2;
   if (grid == DiscoGrid::legendre_gauss) {
     find_zeros(count, false, theta.data(), half);
@@ -96,9 +114,22 @@ std::vector<double> colatitudes(DiscoGrid grid, Index count) {
   return theta;
 }
 
+std::vector<double> latitudes(DiscoGrid grid, std::vector<double> const& theta) {
+  auto const count = static_cast<Index>(theta.size());
+  bool const is_even = grid == DiscoGrid::equiangular || grid == DiscoGrid::cell_centred;
+  auto const steps = static_cast<double>(has_poles(grid) ? count - 1 : count);
+  std::vector<double> degrees(count);
+  for (Index i = 0; i < count; ++i) {
+    degrees[i] =
+        is_even ? 90 * static_cast<double>(count - 1 - 2 * i) / steps : (theta[count - 1 - i] - theta[i]) / pi * 90;
+  }
+  return degrees;
+}
+
 std::vector<double> quadrature_weights(DiscoGrid grid, std::vector<double> const& theta, Range rows) {
   auto const count = static_cast<Index>(theta.size());
   if (grid == DiscoGrid::equiangular) return clenshaw_curtis(count - 1, rows);
+  if (grid == DiscoGrid::cell_centred) return fejer(count, rows);
   auto const n = static_cast<double>(count);
   std::vector<double> weights(rows.size());
   if (grid == DiscoGrid::equiangular_trapezoidal) {

@@ -7,9 +7,7 @@
 #include "shardops/ops/disco/plan/spectra.hpp"
 
 namespace shardops::disco {
-namespace {
 
-/// The time of the busiest rank for one channel, in multiply-adds.
 double slowest_rank(Sparsity const& sparsity, int polar_ranks, int azimuth_ranks) {
   // What a point costs to send, and the columns' worth of work that the ends of a line add.
   constexpr double per_point_sent = 100;
@@ -36,16 +34,13 @@ double slowest_rank(Sparsity const& sparsity, int polar_ranks, int azimuth_ranks
   return slowest;
 }
 
-}  // namespace
-
 Sparsity::Sparsity(Geometry const& geometry, DiscoFilter const& filter)
     : geometry_(geometry), discs_(Discs(geometry, filter)) {
   for (Index t = 0; t < geometry.out_height; ++t) points_before_.push_back(points_before_.back() + discs_->points(t));
   BasisTraits const traits = traits_of(filter);
   ReachSummary const all(reach({0, geometry.out_height}));
   summary_ = {points_before_.back() * traits.cover, traits, all.depth, all.padding};
-  for (Index t = 0; t < geometry.out_height; ++t)
-    count_arcs(points({t, t + 1}) * traits.cover, discs_->rows_near(t).size());
+  count_arcs();
 }
 
 Sparsity::Sparsity(Geometry const& geometry, Index entries)
@@ -53,17 +48,31 @@ Sparsity::Sparsity(Geometry const& geometry, Index entries)
       summary_{real(entries), {1, false, false}, geometry.height, geometry.height * geometry.width} {
   for (Index t = 1; t <= geometry.out_height; ++t)
     points_before_.push_back(real(entries) * real(t) / real(geometry.out_height));
-  // A guess: that the filters share their points, and those form a square.
-  double const per_row = real(entries) / real(geometry.out_height);
-  auto const arcs = lesser(geometry.height, static_cast<Index>(std::ceil(std::sqrt(per_row / real(geometry.filters)))));
-  for (Index t = 0; t < geometry.out_height; ++t) count_arcs(per_row, arcs);
+  count_arcs();
 }
 
-void Sparsity::count_arcs(double entries, Index arcs) {
-  double const saving = fourier_saving(geometry_, entries, arcs);
-  summary_.fourier_saving += saving;
-  summary_.wide_arcs += saving > 0 ? real(arcs) : 0;
-  arcs_before_.push_back(summary_.wide_arcs);
+Sparsity Sparsity::with_batch(Index batch) const {
+  Sparsity other = *this;
+  other.geometry_.batch = batch;
+  other.count_arcs();
+  return other;
+}
+
+void Sparsity::count_arcs() {
+  // For a given psi, a guess: that the filters share their points, and those form a square.
+  double const per_row = summary_.entries / real(geometry_.out_height);
+  auto const side =
+      lesser(geometry_.height, static_cast<Index>(std::ceil(std::sqrt(per_row / real(geometry_.filters)))));
+  summary_.fourier_saving = summary_.wide_arcs = 0;
+  arcs_before_ = {0};
+  for (Index t = 0; t < geometry_.out_height; ++t) {
+    Index const arcs = discs_ ? discs_->rows_near(t).size() : side;
+    double const saving =
+        fourier_saving(geometry_, discs_ ? points({t, t + 1}) * summary_.traits.cover : per_row, arcs);
+    summary_.fourier_saving += saving;
+    summary_.wide_arcs += saving > 0 ? real(arcs) : 0;
+    arcs_before_.push_back(summary_.wide_arcs);
+  }
 }
 
 Range Sparsity::rows_read(Range out_rows) const {

@@ -19,6 +19,9 @@ class Sparsity {
   /// A given psi, which may reach anywhere.
   Sparsity(Geometry const& geometry, Index entries);
 
+  /// That of the same layer on other samples.
+  Sparsity with_batch(Index batch) const;
+
   Geometry const& geometry() const { return geometry_; }
   std::optional<Discs> const& discs() const { return discs_; }
   PsiSummary const& summary() const { return summary_; }
@@ -35,14 +38,17 @@ class Sparsity {
   Reach reach(Range out_rows) const;
 
  private:
-  void count_arcs(double entries, Index arcs);
+  void count_arcs();
 
   Geometry geometry_;
   std::optional<Discs> discs_;
   PsiSummary summary_;
   std::vector<double> points_before_{0};
-  std::vector<double> arcs_before_{0};
+  std::vector<double> arcs_before_;
 };
+
+/// The time of the busiest rank for one channel, in multiply-adds.
+double slowest_rank(Sparsity const& sparsity, int polar_ranks, int azimuth_ranks);
 
 /// How many of `ranks` should lie along the polar axis, for the least work and traffic on the busiest rank.
 int choose_polar_ranks(Sparsity const& sparsity, int ranks);
