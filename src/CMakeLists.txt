@@ -67,7 +67,7 @@ target_link_libraries(shardops_deck PUBLIC shardops_core PRIVATE tomlplusplus::t
 
 shardops_library(shardops_io io)
 target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR})
-target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE HDF5::HDF5 ${LZF_LIBRARY})
+target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE ${HDF5_HL_LIBRARIES} HDF5::HDF5 ${LZF_LIBRARY})
 
 shardops_library(shardops_run run)
 target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops)

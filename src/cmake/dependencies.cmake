@@ -27,7 +27,7 @@ shardops_need(hwy_FOUND "Highway 1.0 or later (github.com/google/highway)" "apt-
 
 if(SHARDOPS_PROGRAM)
   set(HDF5_PREFER_PARALLEL ON)
-  find_package(HDF5 1.10 QUIET COMPONENTS C)
+  find_package(HDF5 1.10 QUIET COMPONENTS C HL)
   if(HDF5_FOUND AND NOT HDF5_IS_PARALLEL) # FindHDF5 misreads what HDF5 2's wrapper says of itself
     include(CheckSymbolExists)
     set(CMAKE_REQUIRED_INCLUDES ${HDF5_INCLUDE_DIRS})

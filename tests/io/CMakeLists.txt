@@ -3,7 +3,7 @@ shardops_test_program(input SOURCES files.cpp arrangement_test.cpp compare_test.
                       LIBRARIES test_support test_program HDF5::HDF5)
 shardops_add_test(io.input COMMAND $<TARGET_FILE:test_input>)
 
-shardops_test_program(fields SOURCES files.cpp fields_test.cpp
+shardops_test_program(fields SOURCES files.cpp fields_test.cpp labels_test.cpp
                       LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
 shardops_add_test(io.fields COMMAND $<TARGET_FILE:test_fields>)
 

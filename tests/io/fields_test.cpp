@@ -79,6 +79,10 @@ TEST_F(Fields, LatitudesAreHeldAgainstTheGrid) {
   expect(with_first(60.1), 0, {"warning", "grid_in"});
   expect(with_first(59.9), 2, {"latitudes", "grid_in"});
 
+  Axis const centres{"lat", spaced(6, 75, -30)};
+  expect(check({centres, lon}), 0, {"warning", "fit grid_in = \"cell_centred\""});
+  expect_silence(check({centres, lon}, "", "kernel_shape = 1\ngrid_in = 'cell centred'"));
+
   Axis const gaussian{"lat", {59.444, 19.876, -19.876, -59.444}};
   expect(check({gaussian, lon}), 0, {"warning", "grid_in = \"legendre_gauss\""});
   std::string const on_gauss = "kernel_shape = 1\ngrid_in = 'legendre_gauss'";

@@ -44,7 +44,7 @@ class Timing:
 
 
 def outputs_of(step: h5py.Group) -> dict[str, h5py.Dataset]:
-    return {name: dataset for name, dataset in step.items() if name != "rank_loss"}
+    return {name: dataset for name, dataset in step.items() if name != "rank_loss" and not dataset.is_scale}
 
 
 def timing_of(step: h5py.Group) -> Timing:

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/hdf5/netcdf.hpp"
+#include "shardops/io/hdf5/scale.hpp"
 
 namespace shardops::io {
 namespace {
@@ -166,22 +169,33 @@ bool ends_with_parts(std::string const& path, std::string const& parts) {
   return path == parts || (path.size() >= tail.size() && path.substr(path.size() - tail.size()) == tail);
 }
 
+/// By path, whether each is a coordinate.
+std::map<std::string, bool> datasets_to_compare(std::string const& path, std::vector<std::string> const& skipped) {
+  return reading(path, [&] {
+    std::map<std::string, bool> found;
+    Handle const file = open_input(path);
+    for (std::string const& name : datasets_in(file)) {
+      auto const names_it = [&](std::string const& parts) { return ends_with_parts(name, parts); };
+      if (std::any_of(skipped.begin(), skipped.end(), names_it)) continue;
+      Handle const dataset = open_dataset(file, name);
+      if (!is_bare_dimension(dataset)) found[name] = is_dimension_scale(dataset);
+    }
+    return found;
+  });
+}
+
 }  // namespace
 
 Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance,
                          std::vector<std::string> const& skipped) {
-  auto const names_in = [&](std::string const& path) {
-    std::set<std::string> names;
-    for (std::string const& name : reading(path, [&] { return datasets_in(open_input(path)); })) {
-      auto const names_it = [&](std::string const& parts) { return ends_with_parts(name, parts); };
-      if (std::none_of(skipped.begin(), skipped.end(), names_it)) names.insert(name);
+  auto const in_a = datasets_to_compare(a, skipped);
+  auto const in_b = datasets_to_compare(b, skipped);
+  std::set<std::string> names;
+  for (auto const* const side : {&in_a, &in_b}) {
+    for (auto const& [name, is_coordinate] : *side) {
+      if (!is_coordinate || in_a.count(name) == in_b.count(name)) names.insert(name);
     }
-    return names;
-  };
-  auto const in_a = names_in(a);
-  auto const in_b = names_in(b);
-  auto names = in_a;
-  names.insert(in_b.begin(), in_b.end());
+  }
   Comparison comparison{static_cast<Index>(names.size()), {}};
   for (std::string const& name : names) {
     auto const fault = reading(fmt::format("{} in {} or {}", name, a, b), [&]() -> std::optional<std::string> {

@@ -21,7 +21,8 @@ struct Comparison {
 };
 
 /// Compares the datasets of two files, in bounded pieces. Throws InputError for a file that cannot be read.
-/// A dataset is left out if its path, or the last parts of it, are among `skipped`.
+/// A dataset is left out if its path, or the last parts of it, are among `skipped`. So is a dimension scale that
+/// only one file has.
 Comparison compare_files(std::string const& a, std::string const& b, Tolerance const& tolerance,
                          std::vector<std::string> const& skipped = {});
 

@@ -12,6 +12,8 @@
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/netcdf.hpp"
+#include "shardops/io/hdf5/scale.hpp"
+#include "shardops/io/join_scales.hpp"
 
 namespace shardops::io {
 namespace {
@@ -88,7 +90,27 @@ std::vector<double> degrees_of(hid_t variable, std::string const& path, hid_t fi
   return values;
 }
 
-/// A coordinate on `unread_axis` gets no values.
+/// For each axis that is no angle, the first candidate along it that has values, or else its dimension's name.
+void add_scales(hid_t field, std::vector<Dimension> const& dimensions, Coordinates& found) {
+  auto const candidates = candidates_for(field, dimensions);
+  Shape const shape = shape_of_variable(field);
+  for (int axis = 0; axis < static_cast<int>(dimensions.size()); ++axis) {
+    if (axis == found.latitude.axis || axis == found.longitude.axis) continue;
+    std::optional<Scale> best;
+    for (Handle const& variable : candidates) {
+      if (H5Iget_type(variable) != H5I_DATASET || (best && best->size() > 0)) continue;
+      auto const own = dimensions_of(variable);
+      if (own.size() != 1 || !dimensions[axis].is(own[0]) || shape_of_dataset(variable)[0] > longest_coordinate)
+        continue;
+      auto scale = read_scale(variable, axis);
+      if (!scale) continue;
+      if (scale->size() == 0 || scale->size() == shape[axis]) best = std::move(scale);
+    }
+    if (best) found.scales.push_back(std::move(*best));
+  }
+}
+
+/// A coordinate on `unread_axis` gets no values, and with one there are no scales.
 Coordinates coordinates_of(std::string const& file, std::string const& name, int unread_axis) {
   return reading(address_of(file, name), [&] {
     Handle const root = open_input(file);
@@ -109,6 +131,7 @@ Coordinates coordinates_of(std::string const& file, std::string const& name, int
       coordinate.degrees = degrees_of(variable, path, field, coordinate.axis);
       if (coordinate.degrees.empty()) coordinate.axis = -1;
     }
+    if (unread_axis < 0) add_scales(field, dimensions, found);
     return found;
   });
 }
@@ -136,6 +159,11 @@ Coordinates joined_coordinates(std::vector<PartFile> const& parts, std::string c
   Coordinates joined;
   for (PartFile const& part : parts) {
     Coordinates const found = coordinates_of(part.path, variable, reads_axis ? -1 : axis);
+    if (&part == &parts.front()) {
+      joined.scales = found.scales;
+    } else {
+      join_scales(joined.scales, found.scales, axis);
+    }
     for (Angle const& angle : angles()) {
       Coordinate const& own = found.*angle.member;
       Coordinate& whole = joined.*angle.member;
@@ -151,6 +179,9 @@ Coordinates joined_coordinates(std::vector<PartFile> const& parts, std::string c
                         address_of(part.path, variable), angle.name, difference));
       }
     }
+  }
+  for (Scale& scale : joined.scales) {
+    if (scale.axis == axis && scale.size() != length) scale = {axis, scale.name};
   }
   return joined;
 }

@@ -14,9 +14,7 @@ bool is_netcdf_variable(hid_t dataset) {
          has_attribute(Handle(H5Gopen2(dataset, "/", H5P_DEFAULT)), "_NCProperties");
 }
 
-bool is_bare_dimension(hid_t dataset) {
-  return text_attribute(dataset, "NAME").rfind("This is a netCDF dimension but not a netCDF variable", 0) == 0;
-}
+bool is_bare_dimension(hid_t dataset) { return text_attribute(dataset, "NAME").rfind(bare_dimension_label, 0) == 0; }
 
 std::string path_of_variable(hid_t group, std::string const& name) {
   std::string const displaced = std::string(name).insert(name.rfind('/') + 1, "_nc4_non_coord_");

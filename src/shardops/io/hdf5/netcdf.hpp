@@ -11,7 +11,8 @@ namespace shardops::io {
 
 bool is_netcdf_variable(hid_t dataset);
 
-/// A dimension without a variable has a dataset all the same, whose values mean nothing.
+/// A dimension without a variable has a dataset all the same, whose values mean nothing. Its NAME begins thus.
+constexpr char const* bare_dimension_label = "This is a netCDF dimension but not a netCDF variable";
 bool is_bare_dimension(hid_t dataset);
 
 /// The path of the dataset that holds the variable `name`: another one, if a dimension has taken that name.

@@ -89,6 +89,9 @@ std::optional<int> Reshape::axis_before(int axis) const {
   for (Group const& group : groups_) {
     if (group.before.size() == 1 && group.after == std::vector<int>{axis}) return group.before[0];
   }
+  // A side of 1 is known by the sides before it.
+  if (axis < static_cast<int>(before_.size()) && std::equal(after_.begin(), after_.begin() + axis + 1, before_.begin()))
+    return axis;
   return std::nullopt;
 }
 

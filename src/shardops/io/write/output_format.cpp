@@ -5,6 +5,7 @@
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/pieces.hpp"
+#include "shardops/io/write/annotations.hpp"
 #include "shardops/io/write/disk.hpp"
 #include "shardops/io/write/output_names.hpp"
 
@@ -17,6 +18,8 @@ constexpr Index copied_at_once = Index{1} << 20;
 Handle creation_properties(hid_t kind) {
   Handle properties(H5Pcreate(kind));
   checked(H5Pset_obj_track_times(properties, false));
+  // This brings the newer kind of header, whose attributes may pass 64 KiB, as `seconds` and `vote_k` can.
+  if (kind != H5P_FILE_CREATE) checked(H5Pset_attr_creation_order(properties, H5P_CRT_ORDER_TRACKED));
   return properties;
 }
 
@@ -99,8 +102,6 @@ void write_provenance(hid_t file, Provenance const& provenance, int ranks) {
 
 Handle create_group(hid_t file, std::string const& name) {
   Handle const creation = creation_properties(H5P_GROUP_CREATE);
-  // This brings the newer kind of header, whose attributes may pass 64 KiB, as `seconds` can.
-  checked(H5Pset_attr_creation_order(creation, H5P_CRT_ORDER_TRACKED));
   return Handle(H5Gcreate2(file, name.c_str(), H5P_DEFAULT, creation, H5P_DEFAULT));
 }
 
@@ -165,19 +166,27 @@ void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor con
 void copy_step(hid_t from, std::string const& to, SavedStep const& step) {
   std::string const& name = step.record.name;
   Handle const source(H5Gopen2(from, name.c_str(), H5P_DEFAULT));
-  auto const tensors = members_of(source);
+  auto const tensors = tensors_in(source);
   auto const open = [&](std::string const& tensor) { return Handle(H5Dopen2(source, tensor.c_str(), H5P_DEFAULT)); };
   Index bytes = 0;
-  for (std::string const& tensor : tensors) bytes += static_cast<Index>(H5Dget_storage_size(open(tensor)));
+  std::map<std::string, Annotations> annotations;
+  for (std::string const& tensor : tensors) {
+    annotations[tensor] = annotations_of(open(tensor));
+    bytes += static_cast<Index>(H5Dget_storage_size(open(tensor))) + stored_bytes(annotations[tensor]);
+  }
+  // References to dimension scales mean nothing in another file.
+  Handle const without_attributes(H5Pcreate(H5P_OBJECT_COPY));
+  checked(H5Pset_copy_object(without_attributes, H5O_COPY_WITHOUT_ATTR_FLAG));
   edit_file(to, bytes, [&](hid_t file) {
     Handle const group = create_group(file, name);
     write_attributes(group, step);
     for (std::string const& tensor : tensors) {
       if (step.per_rank) {
-        checked(H5Ocopy(source, tensor.c_str(), group, tensor.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+        checked(H5Ocopy(source, tensor.c_str(), group, tensor.c_str(), without_attributes, H5P_DEFAULT));
       } else {
         copy_dataset(open(tensor), group, tensor);
       }
+      annotate(group, tensor, annotations[tensor]);
     }
   });
 }

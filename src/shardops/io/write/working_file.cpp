@@ -7,6 +7,8 @@
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/mappings.hpp"
+#include "shardops/io/hdf5/scale.hpp"
+#include "shardops/io/write/annotations.hpp"
 #include "shardops/io/write/journal.hpp"
 
 namespace shardops::io {
@@ -15,7 +17,7 @@ namespace {
 /// Whether the step's tensors can be read, and so none of its part files is lost.
 bool is_whole(std::string const& path, hid_t file, std::string const& step) {
   try {
-    for (std::string const& tensor : members_of(Handle(H5Gopen2(file, step.c_str(), H5P_DEFAULT)))) {
+    for (std::string const& tensor : tensors_in(Handle(H5Gopen2(file, step.c_str(), H5P_DEFAULT)))) {
       describe_dataset(path, std::string(step).append("/").append(tensor));
     }
     return true;
@@ -119,7 +121,8 @@ void WorkingFile::require_parts() const {
   Handle const file = open_input(names_.working);
   for (std::string const& name : datasets_in(file)) {
     try {
-      mappings_of(open_dataset(file, name), name);
+      Handle const dataset = open_dataset(file, name);
+      if (!is_dimension_scale(dataset)) mappings_of(dataset, name);
     } catch (InputError const&) {
       throw RunError("a part file of " + name + " was removed, perhaps by another job with the same output");
     }
@@ -153,7 +156,9 @@ void WorkingFile::finish_step(SavedStep const& step, std::vector<OutputTensor> c
     } else {
       checked(H5Lmove(file, unfinished_step, file, name, H5P_DEFAULT, H5P_DEFAULT));
     }
-    write_attributes(Handle(H5Gopen2(file, name, H5P_DEFAULT)), step);
+    Handle const finished(H5Gopen2(file, name, H5P_DEFAULT));
+    for (OutputTensor const& tensor : tensors) annotate(finished, tensor.name, tensor.annotations);
+    write_attributes(finished, step);
   });
   commit_change(names_);
   ++steps_;

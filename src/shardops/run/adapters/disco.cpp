@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 
+#include <exception>
 #include <memory>
 
 #include "shardops/core/error.hpp"
 #include "shardops/ops/disco/disco_conv.hpp"
-#include "shardops/ops/disco/plan/model.hpp"
+#include "shardops/ops/disco/plan/grid.hpp"
+#include "shardops/ops/disco/plan/sample_split.hpp"
 #include "shardops/run/adapter.hpp"
+#include "shardops/run/adapters/activation_key.hpp"
 #include "shardops/run/adapters/disco_coordinates.hpp"
 
 namespace shardops::run {
@@ -16,7 +19,8 @@ using deck::Keys;
 using deck::Type;
 
 deck::Schema schema() {
-  std::vector<std::string> const grids{"equiangular", "legendre_gauss", "lobatto", "equiangular_trapezoidal"};
+  std::vector<std::string> const grids{"equiangular", "legendre_gauss", "lobatto", "equiangular_trapezoidal",
+                                       "cell_centred"};
   return {"disco_conv",
           "Discrete-continuous convolution of fields on the sphere. Output: y [B, O, H', W'].",
           {Key("x", Type::tensor, "the fields [B, C, H, W], north first"),
@@ -46,13 +50,15 @@ deck::Schema schema() {
                "a given psi [3, nnz]: rows k, t and h * W + w, or with transpose k, h and t * W' + w")
                .optional("psi is built"),
            Key("psi_values", Type::tensor, "its values [nnz]; repeats add").optional("psi is built"),
-           Key("ranks", Type::integers, "the grid of ranks, [polar, azimuth]")
+           Key("ranks", Type::integers,
+               "the grid of ranks, [polar, azimuth], that shares a sample; further such grids take other samples")
                .of_length(2)
                .at_least(1)
-               .optional("chosen for the least work and traffic"),
+               .optional("samples are split first, and the ranks left over for the least work and traffic"),
            Key("algorithm", Type::choice, "which of the two sums comes first")
                .one_of({"auto", "filters_first", "weights_first"})
-               .defaults_to("\"auto\"")}};
+               .defaults_to("\"auto\""),
+           activation_key()}};
 }
 
 /// The filter to build, or nothing if psi is given.
@@ -85,46 +91,30 @@ Index count_entries(Keys const& keys, StepContext& context) {
                                               to_string(indices), entries, entries));
 }
 
-/// Rank r has the polar place r / azimuth and the azimuth place r % azimuth.
-struct RankGrid {
-  int polar;
-  int azimuth;
+using Split = std::shared_ptr<disco::SampleSplit const>;
 
-  Layout patches(Shape const& shape) const {
-    return [shape, grid = *this](int rank) {
-      return std::vector<Box>{{{0, shape[0]},
-                               {0, shape[1]},
-                               even_part(shape[2], grid.polar, rank / grid.azimuth),
-                               even_part(shape[3], grid.azimuth, rank % grid.azimuth)}};
-    };
-  }
+Layout patches(Split const& split, Shape const& shape) {
+  return [split, shape](int rank) {
+    auto const own = split->share(rank);
+    return std::vector<Box>{{own.samples,
+                             {0, shape[1]},
+                             even_part(shape[2], own.polar_ranks, own.polar),
+                             even_part(shape[3], own.azimuth_ranks, own.azimuth)}};
+  };
+}
 
-  /// The last axis is split among the polar ranks.
-  Layout entries(Shape const& shape) const {
-    return [parts = split_along(shape, static_cast<int>(shape.size()) - 1, polar), grid = *this](int rank) {
-      return parts(rank / grid.azimuth);
-    };
-  }
-};
-
-RankGrid rank_grid(Keys const& keys, disco::Sparsity const& sparsity, int ranks, Element operand,
-                   DiscoConvOptions const& options) {
-  if (!keys.has("ranks")) {
-    int const polar = disco::choose_polar_ranks(sparsity, ranks, operand, options);
-    return {polar, ranks / polar};
-  }
-  auto const [polar, azimuth] = keys.sides<2>("ranks");
-  if (ranks % polar != 0 || ranks / polar != azimuth) {
-    throw InputError("ranks",
-                     fmt::format("ranks = [{}, {}] must multiply to the job's {} ranks", polar, azimuth, ranks));
-  }
-  return {static_cast<int>(polar), static_cast<int>(azimuth)};
+/// The last axis is split among the polar ranks of each mesh.
+Layout psi_parts(Split const& split, Shape const& shape) {
+  return [split, shape](int rank) {
+    auto const own = split->share(rank);
+    return split_along(shape, static_cast<int>(shape.size()) - 1, own.polar_ranks)(own.polar);
+  };
 }
 
 struct Settings {
   std::optional<DiscoFilter> filter;
   DiscoConvOptions options;
-  RankGrid grid;
+  Split split;
 };
 
 template <class T>
@@ -141,12 +131,22 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
       settings.filter
           ? Psi(*settings.filter)
           : Psi(DiscoPsi<T>{inputs["psi_indices"].view<Index, 2>(), inputs["psi_values"].view<Real<T>, 1>()});
-  int const polar_place = comm.rank() / settings.grid.azimuth;
-  int const azimuth_place = comm.rank() % settings.grid.azimuth;
-  Comm const polar = comm.split(azimuth_place, polar_place);
-  Comm const azimuth = comm.split(polar_place, azimuth_place);
-  auto const layer = std::make_shared<DiscoConv<T>>(polar, azimuth, shards, psi, inputs["weight"].view<T, 3>(),
-                                                    inputs["bias"].view<Real<T>, 1>(), settings.options);
+  auto const own = settings.split->share(comm.rank());
+  int const first_of_mesh = comm.rank() - own.polar * own.azimuth_ranks - own.azimuth;
+  Comm const polar = comm.split(first_of_mesh + own.azimuth, own.polar);
+  Comm const azimuth = comm.split(comm.rank() - own.azimuth, own.azimuth);
+  std::shared_ptr<DiscoConv<T>> layer;
+  // A mesh agrees on a refusal, but the others may have none, or another.
+  std::exception_ptr refusal;
+  try {
+    layer = std::make_shared<DiscoConv<T>>(polar, azimuth, shards, psi, inputs["weight"].view<T, 3>(),
+                                           inputs["bias"].view<Real<T>, 1>(), settings.options);
+  } catch (InputError const&) {
+    refusal = std::current_exception();
+  }
+  comm.agree([&] {
+    if (refusal) std::rethrow_exception(refusal);
+  });
   return {[layer, x, y](Space const& space) { layer->run(space, x, y); }, layer->algorithm(), {}};
 }
 
@@ -178,6 +178,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   settings.options.groups = keys.integer("groups");
   settings.options.transpose = keys.flag("transpose");
   settings.options.algorithm = keys.choice<DiscoAlgorithm>("algorithm");
+  settings.options.activation = keys.choice<Activation>("activation");
   settings.options.kernel = context.kernel();
   settings.options.tf32 = context.tf32();
   settings.options.workspace_bytes = context.workspace_bytes(settings.options.workspace_bytes);
@@ -188,31 +189,37 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   auto const sparsity =
       settings.filter ? disco::Sparsity(geometry, *settings.filter) : disco::Sparsity(geometry, entries);
   Element const operand = context.precision();
-  RankGrid const grid = settings.grid = rank_grid(keys, sparsity, context.ranks(), operand, settings.options);
+  auto const mesh = keys.has("ranks") ? std::optional(keys.sides<2>("ranks")) : std::nullopt;
+  Split const split = settings.split =
+      std::make_shared<disco::SampleSplit>(sparsity, context.ranks(), mesh, operand, settings.options);
 
   Element const real = real_of(operand);
   Shape const y{geometry.batch, geometry.outputs, out[0], out[1]};
   Blueprint blueprint;
-  blueprint.inputs = {{"x", x, operand, grid.patches(x)}, {"weight", weight, operand, replicated(weight)}};
+  blueprint.inputs = {{"x", x, operand, patches(split, x)}, {"weight", weight, operand, replicated(weight)}};
   if (!bias.empty()) blueprint.inputs.push_back({"bias", bias, real, replicated(bias)});
   if (!settings.filter) {
-    blueprint.inputs.push_back({"psi_indices", {3, entries}, Element::int64, grid.entries({3, entries})});
-    blueprint.inputs.push_back({"psi_values", {entries}, real, grid.entries({entries})});
+    blueprint.inputs.push_back({"psi_indices", {3, entries}, Element::int64, psi_parts(split, {3, entries})});
+    blueprint.inputs.push_back({"psi_values", {entries}, real, psi_parts(split, {entries})});
     blueprint.warnings = unused_keys(keys);
   } else {
-    blueprint.warnings = check_grid(coordinates, settings.filter->grid_in, schema().find("grid_in")->choices);
+    bool const is_from_step = std::holds_alternative<StepTensor>(keys.tensor("x").origin);
+    blueprint.warnings =
+        check_grid(coordinates, settings.filter->grid_in, schema().find("grid_in")->choices, is_from_step);
     warn_of_default_cutoff(*settings.filter, settings.options.transpose, x[2], out[0], blueprint.warnings);
   }
   if (settings.filter && settings.filter->basis == DiscoBasis::zernike && settings.filter->kernel_shape.size() > 1) {
     blueprint.warnings.emplace_back("the zernike basis uses only the first number of kernel_shape");
   }
-  blueprint.outputs = {{"y", y, real, grid.patches(y)}};
+  blueprint.outputs = {{"y", y, real, patches(split, y)}};
+  auto const& discs = sparsity.discs();
+  label_output(blueprint.outputs[0], coordinates,
+               settings.filter && discs ? disco::latitudes(settings.filter->grid_out, discs->theta_out())
+                                        : std::vector<double>());
   blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = 0;
-  blueprint.decomposition = fmt::format("{} polar x {} azimuth", grid.polar, grid.azimuth);
+  blueprint.decomposition = split->describe();
   blueprint.flops = nominal_flops(sparsity);
-  auto const prediction =
-      std::make_shared<disco::Prediction>(sparsity, grid.polar, grid.azimuth, operand, settings.options);
-  blueprint.cost = [prediction, grid](int rank) { return prediction->cost(rank / grid.azimuth, rank % grid.azimuth); };
+  blueprint.cost = [split](int rank) { return split->cost(rank); };
   blueprint.build = [settings, operand](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(operand, [&](auto value) { return build<decltype(value)>(settings, comm, inputs, outputs); });
   };

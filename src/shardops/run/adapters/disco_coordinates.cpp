@@ -42,7 +42,7 @@ double distance_from(DiscoGrid grid, std::vector<double> const& latitudes) {
 }
 
 std::vector<std::string> check_latitudes(std::vector<double> const& latitudes, DiscoGrid grid_in,
-                                         std::vector<std::string> const& grids) {
+                                         std::vector<std::string> const& grids, bool is_from_step) {
   if (latitudes.size() < 2) return {};
   double const step = 180 / static_cast<double>(latitudes.size() - 1);
   double const distance = distance_from(grid_in, latitudes);
@@ -60,8 +60,15 @@ std::vector<std::string> check_latitudes(std::vector<double> const& latitudes, D
       fitting.empty() ? "no grid fits them, so regrid the field to a global one, or give psi"
                       : fmt::format("they fit grid_in = \"{}\"", fmt::join(fitting, "\" or \"")));
   // Exactly one step off, as without one pole, stays a warning whichever way the file's numbers were rounded.
-  if (distance > step + 1e-5) throw InputError("x", message);
+  if (distance > step + 1e-5 && !is_from_step) throw InputError("x", message);
   return {message};
+}
+
+io::Scale angle_scale(io::Coordinate const& angle, char const* name, char const* standard_name, char const* units) {
+  io::Scale scale{angle.axis, name};
+  scale.numbers.assign(angle.degrees.begin(), angle.degrees.end());
+  scale.attributes = {{"standard_name", standard_name}, {"units", units}};
+  return scale;
 }
 
 }  // namespace
@@ -90,9 +97,9 @@ void require_north_first_and_eastward(io::Coordinates const& x, bool builds_psi)
   }
 }
 
-std::vector<std::string> check_grid(io::Coordinates const& x, DiscoGrid grid_in,
-                                    std::vector<std::string> const& grids) {
-  auto warnings = check_latitudes(x.latitude.degrees, grid_in, grids);
+std::vector<std::string> check_grid(io::Coordinates const& x, DiscoGrid grid_in, std::vector<std::string> const& grids,
+                                    bool is_from_step) {
+  auto warnings = check_latitudes(x.latitude.degrees, grid_in, grids, is_from_step);
   auto const& longitudes = x.longitude.degrees;
   if (auto const w = first_uneven(longitudes)) {
     double const step = 360 / static_cast<double>(longitudes.size());
@@ -102,6 +109,28 @@ std::vector<std::string> check_grid(io::Coordinates const& x, DiscoGrid grid_in,
                          longitudes.size(), longitudes.front(), longitudes.back(), step, *w, longitudes[*w]));
   }
   return warnings;
+}
+
+void label_output(Port& y, io::Coordinates const& x, std::vector<double> const& latitudes) {
+  io::Scale samples{0, "sample"};
+  for (io::Scale const& scale : x.scales) {
+    if (scale.axis == 0) samples = scale;
+  }
+  for (char const* const taken : {"y", "channel", "lat", "lon"}) {
+    if (samples.name == taken) samples.name = "sample";
+  }
+  bool const has_first = x.longitude.axis == width_axis && std::isfinite(x.longitude.degrees.front());
+  io::Coordinate longitude{width_axis,
+                           std::vector<double>(y.shape[width_axis], has_first ? x.longitude.degrees[0] : 0)};
+  for (std::size_t w = 0; w < longitude.degrees.size(); ++w)
+    longitude.degrees[w] += 360 * static_cast<double>(w) / static_cast<double>(longitude.degrees.size());
+  io::Coordinate const latitude{latitudes.empty() ? -1 : height_axis, latitudes};
+  y.coordinates = {latitude, longitude, {samples}};
+  if (latitudes.empty()) return;
+  y.annotations.scales = {samples,
+                          {1, "channel"},
+                          angle_scale(latitude, "lat", "latitude", "degrees_north"),
+                          angle_scale(longitude, "lon", "longitude", "degrees_east")};
 }
 
 void warn_of_default_cutoff(DiscoFilter const& filter, bool transpose, Index height, Index out_height,

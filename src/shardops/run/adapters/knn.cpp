@@ -119,6 +119,7 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   if (search.votes() > 0) {
     blueprint.outputs.push_back(split("predictions", {search.votes(), search.queries}, Element::int64, 1));
     blueprint.outputs.back().sample_axis = 1;
+    blueprint.outputs.back().annotations.attributes["vote_k"] = problem.options.vote_k;
   }
   if (!search.has_query_labels) return;
   blueprint.inputs.push_back(split("query_labels", {search.queries}, Element::int64));
@@ -127,6 +128,7 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   for (char const* name : {"top1", "top5"}) {
     blueprint.outputs.push_back({name, {search.votes()}, real_of(problem.operand), on_first_rank({search.votes()})});
     blueprint.outputs.back().is_mean_over_samples = true;
+    blueprint.outputs.back().annotations.attributes["vote_k"] = problem.options.vote_k;
   }
 }
 
