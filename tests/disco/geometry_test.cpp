@@ -1,9 +1,10 @@
 #include <cmath>
+#include <utility>
 
 #include "disco/layer.hpp"
 #include "shardops/ops/disco/plan/built_psi.hpp"
 #include "shardops/ops/disco/plan/grid.hpp"
-#include "shardops/ops/disco/plan/model.hpp"
+#include "shardops/ops/disco/plan/sample_split.hpp"
 
 namespace shardops::disco {
 namespace {
@@ -26,10 +27,13 @@ TEST_F(DiscoGeometry, GridsIntegratePolynomialsExactly) {
   for (Index const n : {2, 3, 4, 9, 32, 181}) {
     for (auto const& [grid, degree] :
          {std::pair{DiscoGrid::equiangular, n - 1}, std::pair{DiscoGrid::legendre_gauss, 2 * n - 1},
-          std::pair{DiscoGrid::lobatto, 2 * n - 3}, std::pair{DiscoGrid::equiangular_trapezoidal, Index{1}}}) {
+          std::pair{DiscoGrid::lobatto, 2 * n - 3}, std::pair{DiscoGrid::equiangular_trapezoidal, Index{1}},
+          std::pair{DiscoGrid::cell_centred, n - 1}}) {
       std::vector<double> const theta = colatitudes(grid, n);
       std::vector<double> const weights = quadrature_weights(grid, theta, {0, n});
       EXPECT_TRUE(std::is_sorted(theta.begin(), theta.end()));
+      std::vector<double> const degrees = latitudes(grid, theta);
+      for (Index i = 0; i < n; ++i) EXPECT_NEAR(degrees[i], 90 - theta[i] * 180 / pi, 1e-11);
       // The Chebyshev polynomials, which unlike powers weigh all latitudes alike.
       for (Index d = 0; d <= degree; ++d) {
         double sum = 0;
@@ -141,6 +145,53 @@ TEST_F(DiscoGeometry, AQuarterDegreeLayerSendsLittleAndShrinksWithRanks) {
   }
   EXPECT_EQ(choose_polar_ranks(sparsity, 2), 2);
   EXPECT_LE(choose_polar_ranks(sparsity, 4096), 721);
+}
+
+Sparsity quarter_degree_fields(Index batch) {
+  DiscoFilter filter = filter_of(DiscoBasis::harmonic, {3, 3});
+  filter.theta_cutoff = 0.02772;
+  return {{batch, 73, 73, 1, 9, 721, 1440, 721, 1440, false}, filter};
+}
+
+TEST_F(DiscoGeometry, SamplesAreSplitFirst) {
+  auto const split = [](Index batch, int ranks, std::optional<std::array<Index, 2>> const& mesh = {}) {
+    return SampleSplit(quarter_degree_fields(batch), ranks, mesh, Element::float32, {});
+  };
+  SampleSplit const year = split(1460, 512);
+  for (int rank = 0; rank < 512; ++rank) EXPECT_EQ(year.cost(rank).sent_bytes, 0);
+  EXPECT_EQ(split(4, 8).describe(), "4 sample x 2 polar x 1 azimuth");
+  EXPECT_EQ(split(8, 17).share(16).samples, (Range{7, 8}));
+  // Two samples to a mesh of four or three are done sooner than one on a single rank.
+  EXPECT_GT(split(4, 7).share(6).samples.size(), 1);
+  EXPECT_EQ(split(4, 6, {{1, 3}}).describe(), "2 sample x 1 polar x 3 azimuth");
+  EXPECT_EQ(split(4, 6, {{2, 3}}).describe(), "2 polar x 3 azimuth");
+  EXPECT_NE(test::refusal([&] { split(4, 6, {{2, 2}}); }), "no error");
+}
+
+TEST_F(DiscoGeometry, MeshesTakeEverySampleAndRankOnce) {
+  for (Index batch = 0; batch < 9; ++batch) {
+    Sparsity const sparsity({batch, 2, 2, 1, 1, 40, 80, 40, 80, false}, filter_of(DiscoBasis::harmonic, {1}));
+    for (int ranks = 1; ranks < 14; ++ranks) {
+      SampleSplit const split(sparsity, ranks, std::nullopt, Element::float32, {});
+      Index next_sample = 0;
+      for (int first = 0; first < ranks;) {
+        auto const mesh = split.share(first);
+        EXPECT_EQ(mesh.samples.begin, std::exchange(next_sample, mesh.samples.end));
+        for (int place = 0; place < mesh.polar_ranks * mesh.azimuth_ranks; ++place) {
+          ASSERT_LT(first, ranks);
+          auto const own = split.share(first++);
+          EXPECT_EQ(own.samples, mesh.samples);
+          EXPECT_EQ(own.polar * mesh.azimuth_ranks + own.azimuth, place);
+        }
+      }
+      EXPECT_EQ(next_sample, batch);
+    }
+  }
+}
+
+TEST_F(DiscoGeometry, RanksShareSamplesThatWouldBeTooMuchWorkForOne) {
+  Sparsity const sparsity({256, 1, 1, 1, 25, 3, 262'144, 3, 262'144, false}, filter_of(DiscoBasis::harmonic, {5}));
+  EXPECT_EQ(SampleSplit(sparsity, 256, std::nullopt, Element::float32, {}).share(0).samples.size(), 256);
 }
 
 }  // namespace

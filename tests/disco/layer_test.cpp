@@ -166,7 +166,7 @@ TEST(Disco, AShiftInLongitudeCommutes) {
 
 TEST(Disco, NodalHatsKeepAConstant) {
   Random random(3);
-  for (int grid = 0; grid < 4; ++grid) {
+  for (int grid = 0; grid < 5; ++grid) {
     DiscoFilter filter;
     filter.kernel_shape = {3, 4};
     filter.grid_in = filter.grid_out = static_cast<DiscoGrid>(grid);
