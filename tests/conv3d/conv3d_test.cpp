@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 
 #include "conv3d/plain.hpp"
 #include "shardops/ops/conv3d/plan/decomposition.hpp"
@@ -23,27 +24,61 @@ constexpr Partition partitions[] = {Partition::input_channels,
                                     Partition::rows,
                                     Partition::columns};
 
-Index split_size(Convolution const& problem, Partition partition) {
-  int const axis = conv3d::split_axis(partition);
-  return axis >= 0 ? problem.x_shape[2 + axis] : problem.weight_shape[partition == Partition::output_channels ? 0 : 1];
+using Replicas = std::vector<Conv3dReplica>;
+
+/// A rank's place among replicas that split their tensors at random.
+struct Place {
+  conv3d::Split split;
+  int rank;
+  Range samples;
+  /// Its part of the channels that are split, and of T, H and W.
+  Range channels;
+  std::array<Range, 3> sides;
+};
+
+Place random_place(Convolution const& problem, Replicas const& replicas, int rank, Random& random) {
+  Place own{};
+  Index first = 0;
+  for (Conv3dReplica const& replica : replicas) {
+    Place place{{replica.partition, {}, {}}, rank, {first, first + replica.samples}, {}, {}};
+    bool const is_own = 0 <= rank && rank < replica.ranks;
+    if (conv3d::splits_channels(replica.partition)) {
+      place.split.channels =
+          random.parts(problem.weight_shape[replica.partition == Partition::output_channels ? 0 : 1], replica.ranks);
+      if (is_own) place.channels = place.split.channels[rank];
+    }
+    for (int axis = 2, rest = rank; axis >= 0; --axis) {
+      int const count = conv3d::blocks_of(replica)[axis];
+      place.split.sides[axis] = random.parts(problem.x_shape[2 + axis], count);
+      if (is_own) place.sides[axis] = place.split.sides[axis][rest % count];
+      rest /= count;
+    }
+    if (is_own) own = place;
+    rank -= replica.ranks;
+    first += replica.samples;
+  }
+  return own;
+}
+
+Place random_place(Convolution const& problem, Partition partition, Random& random) {
+  return random_place(problem, {{world().size(), problem.x_shape[0], partition}}, world().rank(), random);
 }
 
 /// A rank's operands, as a convolution's.
-Convolution shard_of(Convolution const& problem, Partition partition, Range own, bool only_own_groups) {
+Convolution shard_of(Convolution const& problem, Place const& place, bool only_own_groups) {
   Index const groups = problem.options.groups;
+  Range const own = place.channels;
   Shape grouped = problem.x_shape;
   grouped[1] /= groups;
   grouped.insert(grouped.begin() + 1, groups);
-  Box x = whole(grouped);
+  Box x{place.samples, {0, groups}, {0, grouped[2]}, place.sides[0], place.sides[1], place.sides[2]};
   Box weight = whole(problem.weight_shape);
-  if (conv3d::splits_input_channels(partition)) {
+  if (conv3d::splits_input_channels(place.split.partition)) {
     x[2] = weight[1] = own;
-  } else if (partition == Partition::output_channels) {
+  } else if (place.split.partition == Partition::output_channels) {
     weight[0] = own;
     Index const in_group = problem.weight_shape[0] / groups;
     if (only_own_groups) x[1] = own.empty() ? Range{} : Range{own.begin / in_group, ceil_div(own.end, in_group)};
-  } else {
-    x[3 + conv3d::split_axis(partition)] = own;
   }
   return {{x[0].size(), x[1].size() * x[2].size(), x[3].size(), x[4].size(), x[5].size()},
           extents(weight),
@@ -53,21 +88,26 @@ Convolution shard_of(Convolution const& problem, Partition partition, Range own,
           problem.bias.empty() ? problem.bias : slice(problem.bias, {problem.weight_shape[0]}, {weight[0]})};
 }
 
-/// Holds the result against the plain loop, and the traffic and the memory against their predictions.
+/// Holds the result against the plain loop, and the traffic and the memory against their predictions. The plan is made
+/// from `partition` if that is given.
 template <class T>
-void check(Comm const& comm, Convolution const& unrounded, Partition partition, Random& random) {
+void check(Comm const& comm, Convolution const& unrounded, Replicas const& replicas, Random& random,
+           std::optional<Partition> partition = {}) {
   Convolution problem = rounded<T>(unrounded);
-  auto const shards = random.parts(split_size(problem, partition), comm.size());
-  Convolution shard = shard_of(problem, partition, shards[comm.rank()], random.chance());
+  Place const place = random_place(problem, replicas, comm.rank(), random);
+  Convolution shard = shard_of(problem, place, random.chance());
   Tensor<T, 5> const x(shard.x_shape, shard.x);
   Tensor<T, 5> const weight(shard.weight_shape, shard.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(shard.bias.size())}, shard.bias);
   std::vector<double> const want = problem.y();
   for (std::string const& name : problem.kernel_names(element_of<T>())) {
     problem.options.kernel_name = name;
-    SCOPED_TRACE(problem.describe() + " partition " + std::to_string(static_cast<int>(partition)));
+    SCOPED_TRACE(problem.describe() + " partition " + std::to_string(static_cast<int>(place.split.partition)));
     Index const held = buffer_usage().live_bytes;
-    Conv3d<T> plan(comm, partition, shard.x_shape, weight.view(), bias.view(), problem.options);
+    auto const make = [&](auto const& split) {
+      return Conv3d<T>(Space(), comm, split, shard.x_shape, weight.view(), bias.view(), problem.options);
+    };
+    Conv3d<T> plan = partition ? make(*partition) : make(replicas);
     Index const workspace = buffer_usage().live_bytes - held;
     if (plan.algorithm() != "none on this rank") {
       EXPECT_TRUE(ran(plan.algorithm(), name));
@@ -91,12 +131,31 @@ void check(Comm const& comm, Convolution const& unrounded, Partition partition, 
     comm.sum(&covered, 1);
     EXPECT_EQ(covered, volume(problem.y_shape()) * (partition == Partition::input_channels ? comm.size() : 1));
 
-    auto const geometry = conv3d::geometry_of(problem.x_shape, problem.weight_shape, problem.options);
-    Cost const cost =
-        conv3d::Decomposition(geometry, partition, shards, element_of<T>(), problem.options).cost(comm.rank());
+    auto geometry = conv3d::geometry_of(problem.x_shape, problem.weight_shape, problem.options);
+    geometry.batch = place.samples.size();
+    Cost const cost = conv3d::Decomposition(geometry, place.split, element_of<T>(), problem.options).cost(place.rank);
     EXPECT_EQ(comm.sent_bytes() - sent, cost.sent_bytes);
     EXPECT_EQ(workspace, cost.workspace_bytes);
   }
+}
+
+template <class T>
+void check(Comm const& comm, Convolution const& problem, Partition partition, Random& random) {
+  Replicas replicas{{comm.size(), problem.x_shape[0], partition}};
+  if (partition == Partition::batch) {
+    replicas.clear();
+    for (Range const samples : random.parts(problem.x_shape[0], comm.size())) replicas.push_back({1, samples.size()});
+  }
+  check<T>(comm, problem, replicas, random, partition);
+}
+
+/// The ranks' factors, each along any axis.
+Conv3dReplica random_blocks(int ranks, Index samples, Random& random) {
+  Conv3dReplica replica{ranks, samples, Partition::blocks};
+  for (int factor = 2, axis = static_cast<int>(random.integer(0, 2)); ranks > 1; ++factor) {
+    for (; ranks % factor == 0; ranks /= factor) replica.grid[(axis += random.chance(0.85) ? 1 : 0) % 3] *= factor;
+  }
+  return replica;
 }
 
 template <class T>
@@ -113,6 +172,54 @@ void check_random(Comm const& comm, std::uint64_t seed, int count) {
 TEST(Conv3d, RandomConfigurationsInFloat32) { check_random<float>(world(), 100 + world().size(), 180); }
 TEST(Conv3d, RandomConfigurationsInFloat64) { check_random<double>(world(), 200 + world().size(), 60); }
 TEST(Conv3d, RandomConfigurationsInBfloat16) { check_random<bfloat16>(world(), 300 + world().size(), 60); }
+
+TEST(Conv3d, BlocksGetTheirEdgesAndCorners) {
+  if (world().size() != 4 && world().size() < 6) GTEST_SKIP() << "these ranks split only one axis";
+  Random random(500 + world().size());
+  for (int i = 0; i < 30; ++i) {
+    Convolution problem = random_convolution(random);
+    if (random.chance(0.4)) problem.options.workspace_bytes = volume(problem.x_shape) * random.integer(4, 30);
+    Replicas const replicas{random_blocks(world().size(), problem.x_shape[0], random)};
+    if (i % 5 == 0) {
+      check<bfloat16>(world(), problem, replicas, random);
+    } else {
+      check<float>(world(), problem, replicas, random);
+    }
+  }
+}
+
+TEST(Conv3d, ReplicasTakeAnySamplesAndAnyPartition) {
+  Random random(600 + world().size());
+  for (int i = 0; i < 20; ++i) {
+    Convolution problem = random_convolution(random);
+    problem.x_shape[0] = random.integer(1, 4);
+    problem.fill(random);
+    if (i % 4 == 0) {
+      check<float>(world(), problem, Partition::batch, random);
+      continue;
+    }
+    Replicas replicas;
+    for (int left = world().size(); left > 0; left -= replicas.back().ranks) {
+      replicas.push_back(random_blocks(static_cast<int>(random.integer(1, left)), 0, random));
+      if (random.chance(0.8)) replicas.back().partition = partitions[random.integer(1, 5)];
+    }
+    auto const samples = random.parts(problem.x_shape[0], static_cast<int>(replicas.size()));
+    for (std::size_t r = 0; r < replicas.size(); ++r) replicas[r].samples = samples[r].size();
+    check<float>(world(), problem, replicas, random);
+  }
+}
+
+TEST(Conv3d, TheActivationComesOnceAfterAllSums) {
+  Random random(9);
+  Convolution problem = convolution({1, 5, 4, 5, 7}, {3, 5, 3, 3, 3});
+  for (double& value : problem.weight) value /= 8;
+  for (Partition const partition : partitions) {
+    for (Activation const activation : {Activation::relu, Activation::gelu, Activation::silu}) {
+      problem.options.activation = activation;
+      check<float>(world(), problem, partition, random);
+    }
+  }
+}
 
 TEST(Conv3d, RunsOnPartsOfTheWorld) {
   int const half = world().rank() % 2;
@@ -155,8 +262,9 @@ TEST(Conv3d, AnEmptyBatchGivesAnEmptyResult) {
 TEST(Conv3d, AMovedPlanRunsAgainOnNewInputWithoutTheCallersWeights) {
   Convolution problem =
       rounded<float>(convolution({1, 2 * Index{world().size()}, 4, 6, 6}, {3, 2 * Index{world().size()}, 3, 3, 3}));
-  Range const own{2 * world().rank(), 2 * world().rank() + 2};
-  Convolution shard = shard_of(problem, Partition::input_channels, own, false);
+  Random random(10);
+  Place const place = random_place(problem, Partition::input_channels, random);
+  Convolution shard = shard_of(problem, place, false);
   Conv3d<float> first(world(), Partition::input_channels, shard.x_shape,
                       Tensor<float, 5>(shard.weight_shape, shard.weight).view(),
                       Tensor<float, 1>({3}, shard.bias).view());
@@ -164,7 +272,7 @@ TEST(Conv3d, AMovedPlanRunsAgainOnNewInputWithoutTheCallersWeights) {
   Tensor<float, 5> const y(problem.y_shape());
   for (int run = 0; run < 2; ++run) {
     std::reverse(problem.x.begin(), problem.x.end());
-    shard = shard_of(problem, Partition::input_channels, own, false);
+    shard = shard_of(problem, place, false);
     plan.run(Space(), Tensor<float, 5>(shard.x_shape, shard.x).view(), y.view());
     EXPECT_TRUE(close(y.values(), problem.y(), tolerance<float>));
   }
@@ -176,10 +284,10 @@ TEST(Conv3d, NewWeightsGiveWhatANewPlanWould) {
   options.groups = 2;
   for (Partition const partition : partitions) {
     Convolution problem = rounded<float>(convolution({2, 6, 5, 7, 6}, {6, 3, 3, 3, 3}, options));
-    Range const own = random.parts(split_size(problem, partition), world().size())[world().rank()];
+    Place const place = random_place(problem, partition, random);
     for (std::string const& name : problem.kernel_names()) {
       problem.options.kernel_name = name;
-      Convolution shard = shard_of(problem, partition, own, false);
+      Convolution shard = shard_of(problem, place, false);
       auto const weight = [&] { return Tensor<float, 5>(shard.weight_shape, shard.weight); };
       auto const bias = [&] { return Tensor<float, 1>({static_cast<Index>(shard.bias.size())}, shard.bias); };
       auto const make = [&] {
@@ -194,7 +302,7 @@ TEST(Conv3d, NewWeightsGiveWhatANewPlanWould) {
       Conv3d<float> plan = make();
       for (bool const with_bias : {false, true}) {
         problem.fill(random, with_bias);
-        shard = shard_of(problem, partition, own, false);
+        shard = shard_of(problem, place, false);
         auto const new_weight = weight();
         auto const new_bias = bias();
         Index const allocations = buffer_usage().allocations;
@@ -241,8 +349,24 @@ TEST(Conv3d, OneRanksMistakeIsRefusedOnAll) {
   strided.stride = {1, 2, 1};
   EXPECT_THAT(refusal_of(Partition::frames, x, weight, 3, strided), HasSubstr("stride"));
   EXPECT_THAT(refusal_of(Partition::frames, {1, 2, 5, 6, 5}, weight, 3), HasSubstr("x"));
+  EXPECT_THAT(refusal_of(Partition::frames, {2, 2, 5, 5, 5}, weight, 3), HasSubstr("x has 2 samples"));
+  EXPECT_THAT(refusal_of(Partition::batch, {2, 2, 5, 6, 5}, weight, 3), HasSubstr("a sample of x must be the same"));
+  EXPECT_THAT(refusal_of(Partition::blocks, x, weight, 3), HasSubstr("has 1 x 1 x 1 blocks"));
   EXPECT_THAT(refusal_of(Partition::frames, x, weight, 0), HasSubstr("bias"));
   EXPECT_THAT(refusal_of(Partition::input_channels, x, {3, 2, 3, 3, 1}, 3), HasSubstr("weight"));
+}
+
+TEST(Conv3d, ReplicasMustCoverTheRanks) {
+  auto const with = [](Replicas const& replicas) {
+    return refusal([&] {
+      Conv3d<float> const plan(Space(), world(), replicas, {1, 2, 5, 5, 5}, Tensor<float, 5>({3, 2, 3, 3, 3}).view(),
+                               {});
+    });
+  };
+  EXPECT_THAT(with({}), HasSubstr("the replicas have 0 ranks"));
+  EXPECT_THAT(with({{0, 1, Partition::rows}, {world().size(), 1, Partition::rows}}),
+              HasSubstr("a replica has 0 ranks"));
+  EXPECT_THAT(with({{world().size(), 1, Partition::blocks, {-1, -1, world().size()}}}), HasSubstr("-1 x -1 x"));
 }
 
 TEST(Conv3d, AWrongViewOnOneRankIsRefusedOnAll) {

@@ -16,7 +16,7 @@ using Partition = Conv3dPartition;
 Decomposition even_decomposition(Shape const& x, Shape const& weight, Partition partition, int ranks,
                                  Conv3dOptions const& options = {}) {
   Geometry const geometry = geometry_of(x, weight, options);
-  return {geometry, partition, even_shards(geometry, partition, ranks), Element::float32, options};
+  return {geometry, even_split(geometry, {ranks, x[0], partition}), Element::float32, options};
 }
 
 std::string refusal_of(Shape const& x, Shape const& weight, FunctionRef<void(Conv3dOptions&)> change) {

@@ -277,6 +277,30 @@ TEST_F(Local, ValuesThatOverflowOnlyInTheTransformsComeOutRight) {
   check<float>(problem, problem.x_shape);
 }
 
+TEST_F(Local, EveryKernelActivatesItsWholeSum) {
+  Random random(5);
+  for (Activation const activation : {Activation::relu, Activation::gelu, Activation::silu}) {
+    for (Index const taps : {1, 3}) {
+      Convolution problem =
+          convolution({2, 2 * 30, 3, 5, 18}, {2 * 3, 30, taps, taps, taps}, with(Algorithm::automatic, taps / 2, 2));
+      for (double& value : problem.weight) value /= 4 * static_cast<double>(taps);
+      problem.options.activation = activation;
+      check<double>(problem, problem.x_shape);
+      problem.x[random.integer(0, volume(problem.x_shape) - 1)] = std::nan("");
+      check<float>(problem, problem.x_shape);
+    }
+  }
+}
+
+TEST_F(Local, ReluHidesNothingFromWinogradsChecks) {
+  Convolution problem = convolution({1, 1, 6, 10, 10}, {2, 1, 3, 3, 3}, with(Algorithm::winograd));
+  problem.options.activation = Activation::relu;
+  check_beyond_stencils(problem, {234}, 1e20);
+  for (double& value : problem.x) value = std::copysign(3e38, value);
+  for (double& value : problem.weight) value *= 1e-3;
+  check<float>(problem, problem.x_shape);
+}
+
 TEST_F(Local, TasksRunOnePlanAtOnce) {
   if (!runs_on_host()) GTEST_SKIP();
   auto const problem = rounded<float>(convolution({1, 20, 4, 9, 9}, {20, 20, 3, 3, 3}, with(Algorithm::winograd, 1)));

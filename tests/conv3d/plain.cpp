@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "shardops/ops/conv3d/kernel.hpp"
 
@@ -29,6 +30,12 @@ std::vector<Index> samples_along(Convolution const& problem, int axis) {
     }
   }
   return samples;
+}
+
+double plain_activation(Activation activation, double x) {
+  if (activation == Activation::relu && x < 0) return 0;
+  if (activation == Activation::gelu) return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
+  return activation == Activation::silu ? x / (1 + std::exp(-x)) : x;
 }
 
 }  // namespace
@@ -75,17 +82,19 @@ std::vector<double> Convolution::y() const {
         }
       }
     }
-    result[i] = sum;
+    result[i] = plain_activation(options.activation, sum);
   }
   return result;
 }
 
 std::string Convolution::describe() const {
   return fmt::format(
-      "x {} weight {} stride {} padding {} dilation {} groups {} mode {} causal {} algorithm {} kernel {} limit {}",
+      "x {} weight {} stride {} padding {} dilation {} groups {} mode {} causal {} algorithm {} kernel {} limit {} "
+      "activation {}",
       to_string(x_shape), to_string(weight_shape), fmt::join(options.stride, ","), fmt::join(options.padding, ","),
       fmt::join(options.dilation, ","), options.groups, static_cast<int>(options.padding_mode), options.causal,
-      static_cast<int>(options.algorithm), std::string(options.kernel_name), options.workspace_bytes);
+      static_cast<int>(options.algorithm), std::string(options.kernel_name), options.workspace_bytes,
+      static_cast<int>(options.activation));
 }
 
 std::vector<std::string> Convolution::kernel_names(Element operand) const {

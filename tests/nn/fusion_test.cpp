@@ -70,6 +70,10 @@ class Twins {
   void add(Index input) {
     Index other = 0;
     while (shapes_[other] != shapes_[input] || (other < input && random_.chance(0.3))) ++other;
+    add(input, other);
+  }
+
+  void add(Index input, Index other) {
     nn::Names const inputs{{"input", std::to_string(input)}, {"other", std::to_string(other)}};
     both(nn::Add<T>(Kernel::team), nn::Add<double>(), inputs);
   }
@@ -193,6 +197,30 @@ TYPED_TEST(FusionTest, AFoldedUpsamplingKeepsANanInItsStencilAndANormInItsItem) 
     if (trial % 4 < 3) twins.upsample(twins.last(), random_factor(random));
     add_random_conv(random, twins, twins.last());
     twins.expect_same(trial % 3 > 0);
+  }
+}
+
+TYPED_TEST(FusionTest, AConvolutionsActivationReachesEveryReader) {
+  Random random(75);
+  Conv3dOptions options;
+  options.padding = {1, 1, 1};
+  for (Activation const activation : {Activation::relu, Activation::gelu, Activation::silu}) {
+    options.activation = activation;
+    for (int reader = 0; reader < 6; ++reader) {
+      SCOPED_TRACE(reader);
+      Twins<TypeParam> twins(random, {2, 3, 2, 3, 4}, {1, 3, 2, 2, 3});
+      twins.upsample(0, {1, 2, 2});
+      twins.conv(1, 6, {3, 3, 3}, options);
+      twins.upsample(2, {1, 1, 1});
+      if (reader == 0) twins.conv(2, 6, {3, 3, 3}, options);
+      if (reader == 1) twins.norm(2);
+      if (reader == 2) twins.silu(2);
+      if (reader == 3) twins.swap(2);
+      if (reader < 5) twins.add(twins.last());
+      // The sums are still there after a reader has had the value written out.
+      if (reader < 4) twins.add(3, twins.last());
+      twins.expect_same(reader == 0);
+    }
   }
 }
 

@@ -74,6 +74,31 @@ std::string tensor(std::string const& key, std::string const& shape) {
   return key + " = { random = 'uniform', shape = [" + shape + "] }\n";
 }
 
+TEST(Forecast, SplitsOfSamplesAndOfSeveralAxesAreExactAndRight) {
+  auto const conv = [](std::string const& name, std::string const& x, std::string const& weight,
+                       std::string const& keys) {
+    return "[[step]]\nop = 'conv3d'\nactivation = 'gelu'\npadding = 1\nname = '" + name + "'\n" + keys +
+           "\nx = { random = 'normal', shape = [" + x + "] }\n" + tensor("weight", weight) + tensor("bias", "3");
+  };
+  Scratch const scratch;
+  std::string const deck =
+      scratch.write("job.toml", conv("blocks", "2, 2, 2, 2, 2", "3, 2, 3, 3, 2", "partition = 'space'") +
+                                    conv("sums", "2, 192, 1, 1, 1", "3, 64, 3, 3, 3", "groups = 3") +
+                                    conv("uneven", "3, 2, 20, 5, 5", "3, 2, 3, 3, 3", "") +
+                                    conv("idle", "3, 2, 4, 5, 5", "3, 2, 3, 3, 3", "partition = 'batch'"));
+  for (auto const& [step, predicted] : predict_and_run(scratch, deck, 4)) {
+    EXPECT_EQ(number_attribute(scratch / "out.h5", step, "sent_bytes"), predicted.traffic) << step;
+    EXPECT_EQ(predicted.traffic == 0, step == "idle");
+  }
+  std::string const splits = run_program({"check", deck, "--ranks", "4"}).out;
+  for (char const* const words : {"blocks with halos", "2 parts, then input channels", "3 parts, then space"}) {
+    EXPECT_NE(splits.find(words), std::string::npos) << splits;
+  }
+  EXPECT_EQ(run_program({"run", deck, "run.output=alone.h5"}, {1, scratch.path()}).exit_code, 0);
+  Outcome const compared = run_program({"compare", "out.h5", "alone.h5", "--atol", "1e-4"}, {1, scratch.path()});
+  EXPECT_EQ(compared.exit_code, 0) << compared;
+}
+
 /// Four steps whose tensors would take twice the memory if none were freed.
 std::string long_chain() {
   std::string const weight = tensor("weight", "4, 4, 1, 1, 1");

@@ -69,9 +69,9 @@ bool Fusion<T>::convolve([[maybe_unused]] ConvWeights<T> const& conv) {
       return false;
     auto const pass = std::make_shared<FusedConv3d<T>>(input(), conv);
     if (pass->pays(largest_[input().source % largest_.size()])) {
-      std::size_t const value = node_->output, stored = largest_.size() + value;
+      std::size_t const value = node_->output, stored = 2 * largest_.size() + value;
       passes_.push_back({pass, {input().source}, stored, volume(pass->format().stored_shape(largest_[value]))});
-      chains_[value] = {stored, pass->format(), conv.bias};
+      chains_[value] = {stored, pass->format(), conv.bias, std::nullopt, options.activation};
       return true;
     }
   }
@@ -89,8 +89,8 @@ bool Fusion<T>::normalize(GroupNormWeights<T> const& norm) {
 template <class T>
 bool Fusion<T>::silu() {
   if (!input().format.is_channels_last()) return false;
-  if (input().silu) write_channels_last(node_->inputs[0]);
-  extend().silu = true;
+  if (input().activation != Activation::none) write_channels_last(node_->inputs[0]);
+  extend().activation = Activation::silu;
   return true;
 }
 

@@ -12,7 +12,8 @@ class Fusion {
  public:
   using Node = detail::Node<T>;
 
-  /// `largest` has the shapes of the n values. In the result, n + i is value i with its channels last.
+  /// `largest` has the shapes of the n values. In the result, n + i is value i with its channels last, and 2n + i the
+  /// sums of the convolution that makes it.
   static std::vector<Node> rewrite(std::vector<Node> const& nodes, Shapes const& largest);
 
   /// For Layer::joins. Each takes over the layer's work, or returns false.

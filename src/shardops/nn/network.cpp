@@ -107,7 +107,7 @@ template <class T>
 auto Network<T>::make_plan() const -> Plan {
   std::vector<Node> const nodes = Fusion<T>::rewrite(nodes_, largest_);
   // For each value, the last layer that reads it, or else the one that makes it.
-  std::vector<std::size_t> last(2 * largest_.size());
+  std::vector<std::size_t> last(3 * largest_.size());
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     last[nodes[i].output] = i;
     for (std::size_t const value : nodes[i].inputs) last[value] = i;
@@ -159,7 +159,7 @@ void Network<T>::prepare(Space const& space) {
 
 template <class T>
 void Network<T>::run(Space const& space, In<T, 5> x, Output<T> const& y) {
-  if (plan_.buffer_of.size() != 2 * largest_.size()) throw InputError("a network is run before it is prepared");
+  if (plan_.buffer_of.size() != 3 * largest_.size()) throw InputError("a network is run before it is prepared");
   if (shape_of(x) != latest_[0]) {
     Shapes shapes = value_shapes(shape_of(x));
     for (std::size_t i = 0; i < shapes.size(); ++i) {

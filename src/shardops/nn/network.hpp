@@ -59,7 +59,8 @@ class Network : public TileDecoder<T> {
   struct Plan {
     /// The layers, with those that fuse made one.
     std::vector<Node> passes;
-    /// By value, and then by value again for its channels-last form. The last value is in the caller's memory.
+    /// By value, and then for the two channels-last forms that a GPU may give each. The last value is in the caller's
+    /// memory.
     std::vector<std::size_t> buffer_of;
     std::vector<Index> buffer_sizes;
     Index workspace_bytes;

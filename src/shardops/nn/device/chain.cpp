@@ -187,9 +187,13 @@ struct ChainPass {
         for (auto& row : rows) row[i] = static_cast<float>((row[i] - map.mean) * map.scale) + bias;
       }
     }
-    if (silu) {
+    if (activation == Activation::silu) {
       for (auto& row : rows) {
         for (int i = 0; i < 4; ++i) row[i] = quick_silu(row[i]);
+      }
+    } else if (activation != Activation::none) {
+      for (auto& row : rows) {
+        for (int i = 0; i < 4; ++i) row[i] = activated<float>(activation, row[i]);
       }
     }
     if (adds) {
@@ -220,7 +224,8 @@ struct ChainPass {
   SourceReader x, other;
   Out<Quad<To>, 5> quads;
   Out<float, 5> planes;
-  bool silu, adds, replicate;
+  Activation activation;
+  bool adds, replicate;
   In<Standardizer, 2> maps{};
   In<float, 1> norm_bias{};
   Index batch = 0;
@@ -234,9 +239,9 @@ Index chain_workspace_bytes(bool has_norm, Shape const& source) {
 template <class T, class To>
 void write_chain(Space const& space, ChainInput<T> const& x, ChainInput<T> const* other, ChainOutput<To> const& y,
                  Workspace workspace) {
-  ChainPass<To> pass{SourceReader(x), SourceReader(other ? *other : x),
-                     y.channels_last, y.channels_first,
-                     x.chain.silu,    other != nullptr,
+  ChainPass<To> pass{SourceReader(x),    SourceReader(other ? *other : x),
+                     y.channels_last,    y.channels_first,
+                     x.chain.activation, other != nullptr,
                      y.replicate};
   if (x.chain.norm) {
     NormViews const views(shape_of(x.source), workspace);

@@ -5,6 +5,7 @@
 #include <array>
 #include <optional>
 
+#include "shardops/core/activation.hpp"
 #include "shardops/exec/quad.hpp"
 #include "shardops/exec/views.hpp"
 #include "shardops/exec/workspace.hpp"
@@ -46,10 +47,10 @@ struct Chain {
   In<Real<T>, 1> bias{};
   /// Only on a channels-last source.
   std::optional<GroupNormWeights<T>> norm{};
-  bool silu = false;
+  Activation activation = Activation::none;
   Sides factor{1, 1, 1};
 
-  bool is_linear() const { return !norm && !silu; }
+  bool is_linear() const { return !norm && activation == Activation::none; }
   Shape output_shape(Shape const& x) const {
     return {x[0], x[1], x[2] * factor[0], x[3] * factor[1], x[4] * factor[2]};
   }

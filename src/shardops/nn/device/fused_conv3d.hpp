@@ -14,7 +14,8 @@ struct ConvWeights {
   Conv3dOptions options;
 };
 
-/// A chain and the convolution that reads it. The result has its channels last, and is left without its bias.
+/// A chain and the convolution that reads it. The result has its channels last, and is left without its bias and its
+/// activation.
 ///
 /// Along an axis that the chain doubles, three taps read just two samples. So the doubling is left out, and even and
 /// odd outputs become two phases: twice the output channels, of two taps each.

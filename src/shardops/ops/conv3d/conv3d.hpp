@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "shardops/comm/comm.hpp"
 #include "shardops/exec/space.hpp"
@@ -23,6 +24,9 @@ class Conv3d {
   Conv3d(Comm const& comm, Conv3dPartition partition, Shape const& x_shape, In<T, 5> weight, In<Real<T>, 1> bias,
          Conv3dOptions const& options = {})
       : Conv3d(Space(), comm, partition, x_shape, weight, bias, options) {}
+  /// The same for samples that are split among `replicas`, which cover the ranks in order and are the same on all.
+  Conv3d(Space const& space, Comm const& comm, std::vector<Conv3dReplica> const& replicas, Shape const& x_shape,
+         In<T, 5> weight, In<Real<T>, 1> bias, Conv3dOptions const& options = {});
   Conv3d(Conv3d&& other) noexcept;
   Conv3d& operator=(Conv3d&& other) noexcept;
   ~Conv3d();

@@ -28,9 +28,9 @@ class Conv3dKernel : public KernelBase<Problem> {
   /// called before the first run, and may be called again.
   virtual void set_weights(Space const& space, In<T, 5> weight) = 0;
 
-  /// Computes the operands' patch of y in every channel, with the bias, in the order of `space`. Their geometry has the
-  /// problem's channels, filter, stride and dilation, but any batch size and volume. Advances `progress` by one for
-  /// each value of y.
+  /// Computes the operands' patch of y in every channel, with the bias and then the activation, in the order of
+  /// `space`. Their geometry has the problem's channels, filter, stride and dilation, but any batch size and volume.
+  /// Advances `progress` by one for each value of y.
   virtual void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const = 0;
 };
 

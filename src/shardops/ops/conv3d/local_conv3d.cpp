@@ -59,8 +59,12 @@ void LocalConv3d<T>::run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y, Work
   require_shape("y", y, geometry.output_shape());
   auto const patch = conv3d::patch_of(geometry.extent());
   conv3d::HaloedInput<T> const input{conv3d::subtensor(x.data(), side(x, 1), geometry.input_patch())};
-  conv3d::Operands<T> const operands{geometry, input, impl_->local.bias.view(),
-                                     conv3d::subtensor(y.data(), side(y, 1), patch), patch};
+  conv3d::Operands<T> const operands{geometry,
+                                     input,
+                                     impl_->local.bias.view(),
+                                     conv3d::subtensor(y.data(), side(y, 1), patch),
+                                     patch,
+                                     impl_->local.activation};
   Progress progress(static_cast<Index>(y.size()));
   impl_->local.kernel->run(space, operands, workspace.take_part(scratch_bytes()), progress);
 }

@@ -25,7 +25,7 @@ class Bias {
   Buffer<R> values_;
 };
 
-/// The kernel that is chosen for a problem, and the bias that it adds.
+/// The kernel that is chosen for a problem, and the bias and the activation that it applies.
 template <class T>
 struct LocalKernel {
   using R = Real<T>;
@@ -34,7 +34,8 @@ struct LocalKernel {
       : entry(&kernels().choose(problem)),
         kernel(entry->make<T>(space, problem)),
         workspace_bytes(entry->memory(problem).workspace_bytes),
-        bias(problem.geometry.groups * problem.geometry.outputs) {}
+        bias(problem.geometry.groups * problem.geometry.outputs),
+        activation(problem.options.activation) {}
 
   /// Takes its own output channels, which begin at `first`.
   void set_weights(Space const& space, In<T, 5> all_weights, In<R, 1> all_biases, Index first = 0) {
@@ -50,6 +51,7 @@ struct LocalKernel {
   std::unique_ptr<Conv3dKernel<T>> kernel;
   Index workspace_bytes;
   Bias<R> bias;
+  Activation activation;
 };
 
 }  // namespace shardops::conv3d

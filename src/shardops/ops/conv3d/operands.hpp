@@ -117,6 +117,7 @@ struct Operands {
   In<R, 1> bias;
   Subtensor<R> y;
   Patch patch;
+  Activation activation = Activation::none;
 
   /// x with its padding. Only samples within the box that the patch reads are on this rank.
   KOKKOS_FUNCTION Channels<T> samples(Position const& p) const {

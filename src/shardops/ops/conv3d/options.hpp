@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
+#include "shardops/core/activation.hpp"
 #include "shardops/core/shape.hpp"
 #include "shardops/exec/kernel.hpp"
 
@@ -35,6 +37,8 @@ struct Conv3dOptions {
   KernelName kernel_name{};
   /// Lets a GPU round float32 operands to 11 bits, as TF32 does. Errors may then reach 5e-3.
   bool tf32 = false;
+  /// Applied to y, after the bias.
+  Activation activation = Activation::none;
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.
@@ -52,6 +56,22 @@ enum class Conv3dPartition {
   rows,
   /// The same along W.
   columns,
+  /// x is split along B, and y has the same samples. weight and bias are whole, and nothing is sent.
+  batch,
+  /// x is split along T, H and W at once, by the `grid` of a Conv3dReplica, and y evenly by the same grid. Ranks count
+  /// through it with W fastest. weight and bias are whole.
+  blocks,
+};
+
+/// Consecutive ranks that convolve some samples together, as if there were no other ranks or samples.
+struct Conv3dReplica {
+  int ranks = 1;
+  /// They follow those of the replica before.
+  Index samples = 0;
+  /// Among these ranks. `batch` is for a single one.
+  Conv3dPartition partition = Conv3dPartition::batch;
+  /// For `blocks`: the parts of T, H and W, whose product is `ranks`.
+  std::array<int, 3> grid{1, 1, 1};
 };
 
 /// The shape of y for x [B, C, T, H, W] and weight [O, C / groups, kt, kh, kw]. Throws InputError, with the key at
@@ -59,6 +79,12 @@ enum class Conv3dPartition {
 Shape conv3d_output_shape(Shape const& x, Shape const& weight, Conv3dOptions const& options);
 
 /// The partition that should be fastest on `ranks` ranks, for whole tensors of these shapes that are split evenly.
+/// It is never `batch` or `blocks`.
 Conv3dPartition cheapest_conv3d_partition(Shape const& x, Shape const& weight, Conv3dOptions const& options, int ranks);
+
+/// The same with every way to split: samples first, and then the cheapest partition within each replica. A rank that
+/// would not help is a replica without samples.
+std::vector<Conv3dReplica> cheapest_conv3d_replicas(Shape const& x, Shape const& weight, Conv3dOptions const& options,
+                                                    int ranks);
 
 }  // namespace shardops

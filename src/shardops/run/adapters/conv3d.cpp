@@ -1,62 +1,61 @@
 #include "shardops/ops/conv3d/conv3d.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/conv3d/plan/decomposition.hpp"
+#include "shardops/ops/conv3d/plan/replicas.hpp"
 #include "shardops/run/adapters/conv3d_keys.hpp"
 
 namespace shardops::run {
 namespace {
 
 using Partition = Conv3dPartition;
-using SharedDecomposition = std::shared_ptr<conv3d::Decomposition const>;
+using Replicas = std::vector<Conv3dReplica>;
+using Place = conv3d::EvenReplicas::Place;
 
-enum class PartitionKey { automatic, input_channels, output_channels, space };
+enum class PartitionKey { automatic, input_channels, output_channels, space, batch };
 
-/// A slice of every group's channels is a box of x for each batch item and group, and each is read on its own.
-constexpr Index most_slices = Index{1} << 16;
-
-Partition partition_of(PartitionKey key, conv3d::Geometry const& geometry, int ranks) {
-  Index const slices = geometry.groups > 1 && geometry.inputs > 1 && ranks > 1 ? geometry.batch * geometry.groups : 1;
-  if (key == PartitionKey::output_channels) return Partition::output_channels;
-  // Every element of a step's output is on one rank, so there is no need to gather the sums.
-  if (key == PartitionKey::input_channels) {
-    if (slices <= most_slices) return Partition::input_channels_scattered;
+Replicas replicas_for(PartitionKey key, conv3d::Geometry const& geometry, int ranks) {
+  if (key == PartitionKey::automatic) return conv3d::cheapest_replicas(geometry, ranks);
+  if (key == PartitionKey::space) return conv3d::replicas_by_space(geometry, ranks);
+  if (key == PartitionKey::batch) return conv3d::replicas_by_batch(geometry, ranks);
+  if (key == PartitionKey::output_channels) return {{ranks, geometry.batch, Partition::output_channels}};
+  if (Index const slices = conv3d::channel_slices(geometry); ranks > 1 && slices > conv3d::most_channel_slices) {
     throw InputError("partition",
                      fmt::format("partition = input_channels would cut x into {} slices a rank (batch times "
                                  "groups), above the limit of {}: use auto",
-                                 slices, most_slices));
+                                 slices, conv3d::most_channel_slices));
   }
-  Partition best =
-      conv3d::cheapest_partition(geometry, ranks, {Partition::frames, Partition::rows, Partition::columns});
-  if (key == PartitionKey::space) return best;
-  best = conv3d::cheapest_partition(geometry, ranks, {best, Partition::output_channels});
-  if (slices > most_slices) return best;
-  return conv3d::cheapest_partition(geometry, ranks, {best, Partition::input_channels_scattered});
+  // Every element of a step's output is on one rank, so there is no need to gather the sums.
+  return {{ranks, geometry.batch, Partition::input_channels_scattered}};
 }
 
 /// The shard of x as the library sees it. It is a box of the whole unless it has slices of several groups.
-Box x_box(conv3d::Decomposition const& decomposition, int rank) {
+Box x_box(Place const& place) {
+  auto const& [decomposition, rank, samples] = place;
   conv3d::Geometry const& whole = decomposition.whole();
   Range const groups = decomposition.groups(rank);
-  Range const own = decomposition.shard(rank);
-  Box box = whole.input_patch().box({groups.begin * whole.inputs, groups.end * whole.inputs});
-  if (conv3d::splits_input_channels(decomposition.partition()))
+  Box box = decomposition.input_patch(rank).box({groups.begin * whole.inputs, groups.end * whole.inputs});
+  box[0] = samples;
+  if (conv3d::splits_input_channels(decomposition.partition())) {
+    Range const own = decomposition.shard(rank);
     box[1] = {own.begin, own.begin + whole.groups * own.size()};
-  if (int const axis = conv3d::split_axis(decomposition.partition()); axis >= 0) box[2 + axis] = own;
+  }
   return box;
 }
 
-std::vector<Box> x_boxes(conv3d::Decomposition const& decomposition, int rank) {
-  conv3d::Geometry const& whole = decomposition.whole();
-  Range const own = decomposition.shard(rank);
-  Box box = x_box(decomposition, rank);
-  if (!decomposition.sums_partials() || whole.groups == 1 || own.empty() || own.size() == whole.inputs) return {box};
+std::vector<Box> x_boxes(Place const& place) {
+  conv3d::Geometry const& whole = place.decomposition.whole();
+  Box box = x_box(place);
+  if (!place.decomposition.sums_partials() || whole.groups == 1) return {box};
+  Range const own = place.decomposition.shard(place.rank);
+  if (own.empty() || own.size() == whole.inputs) return {box};
   std::vector<Box> boxes;
-  for (Index item = 0; item < whole.batch; ++item) {
+  for (Index item = place.samples.begin; item < place.samples.end; ++item) {
     for (Index first = 0; first < whole.groups * whole.inputs; first += whole.inputs) {
       box[0] = {item, item + 1};
       box[1] = {first + own.begin, first + own.end};
@@ -66,24 +65,50 @@ std::vector<Box> x_boxes(conv3d::Decomposition const& decomposition, int rank) {
   return boxes;
 }
 
-std::string in_words(Partition partition, int ranks) {
-  if (ranks == 1) return "one rank";
-  if (int const axis = conv3d::split_axis(partition); axis >= 0)
-    return fmt::format("space: {} with halos", "THW"[axis]);
-  return partition == Partition::output_channels ? "output channels" : "input channels, reduce-scatter";
+Box weight_box(Place const& place) {
+  conv3d::Decomposition const& decomposition = place.decomposition;
+  Box box = whole(decomposition.whole().weight_shape());
+  if (conv3d::splits_channels(decomposition.partition())) {
+    box[decomposition.partition() == Partition::output_channels ? 0 : 1] = decomposition.shard(place.rank);
+  }
+  return box;
+}
+
+Box bias_box(Place const& place) { return {weight_box(place)[0]}; }
+
+Box y_box(Place const& place) {
+  Box box = place.decomposition.output_box(place.rank);
+  box[0] = place.samples;
+  return box;
+}
+
+std::string in_words(Conv3dReplica const& replica) {
+  if (replica.partition == Partition::output_channels) return "output channels";
+  if (conv3d::splits_input_channels(replica.partition)) return "input channels, reduce-scatter";
+  if (replica.partition == Partition::blocks)
+    return fmt::format("space: {} blocks with halos", fmt::join(replica.grid, " x "));
+  return fmt::format("space: {} with halos", "THW"[conv3d::split_axis(replica.partition)]);
+}
+
+/// The first replica, which is the largest, stands for all.
+std::string in_words(Replicas const& replicas) {
+  Conv3dReplica const& first = replicas.front();
+  if (first.ranks == 1) return replicas.size() == 1 ? "one rank" : "samples";
+  auto const parts =
+      std::count_if(replicas.begin(), replicas.end(), [](Conv3dReplica const& each) { return each.samples > 0; });
+  return parts > 1 ? fmt::format("samples in {} parts, then {}", parts, in_words(first)) : in_words(first);
 }
 
 template <class T>
-Plan plan_of(Comm const& comm, conv3d::Decomposition const& decomposition, Conv3dOptions const& options,
-             Shards const& inputs, Shards const& outputs) {
-  Shape const shape = extents(x_box(decomposition, comm.rank()));
-  auto const convolution =
-      std::make_shared<Conv3d<T>>(comm, decomposition.partition(), shape, inputs["weight"].view<T, 5>(),
-                                  inputs["bias"].view<Real<T>, 1>(), options);
+Plan plan_of(Comm const& comm, conv3d::EvenReplicas const& replicas, Conv3dOptions const& options, Shards const& inputs,
+             Shards const& outputs) {
+  Shape const shape = extents(x_box(replicas.place_of(comm.rank())));
+  auto const convolution = std::make_shared<Conv3d<T>>(
+      Space(), comm, replicas.list(), shape, inputs["weight"].view<T, 5>(), inputs["bias"].view<Real<T>, 1>(), options);
   In<T, 5> const x = view_of(inputs["x"].data<T>(), shape[0], shape[1], shape[2], shape[3], shape[4]);
   Out<Real<T>, 5> const y = outputs["y"].view<Real<T>, 5>();
   std::string algorithm = comm.broadcast(convolution->algorithm(), 0);
-  if (comm.size() > 1) algorithm += "; " + in_words(decomposition.partition(), comm.size());
+  if (comm.size() > 1) algorithm += "; " + in_words(replicas.list());
   return {[convolution, x, y](Space const& space) { convolution->run(space, x, y); }, algorithm, {}};
 }
 
@@ -93,35 +118,38 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   settings.options.kernel_name = kernel_name_of(keys);
   Shape const& weight_shape = settings.weight_shape;
   auto const geometry = conv3d::geometry_of(x_shape, weight_shape, settings.options);
-  int const ranks = context.ranks();
   Element const operand = context.precision();
   // Refuses a bad kernel_name here, where its line is known.
   conv3d::kernels().choose(conv3d::Problem{geometry, geometry.extent(), operand, settings.options});
-  Partition const partition = partition_of(keys.choice<PartitionKey>("partition"), geometry, ranks);
-  SharedDecomposition const decomposition = std::make_shared<conv3d::Decomposition>(
-      geometry, partition, conv3d::even_shards(geometry, partition, ranks), operand, settings.options);
+  auto const replicas = std::make_shared<conv3d::EvenReplicas const>(
+      geometry, replicas_for(keys.choice<PartitionKey>("partition"), geometry, context.ranks()), operand,
+      settings.options);
+  auto const layout = [&](auto boxes_at) -> Layout {
+    return [replicas, boxes_at](int rank) { return std::vector<Box>{boxes_at(replicas->place_of(rank))}; };
+  };
 
-  bool const by_outputs = partition == Partition::output_channels;
-  bool const by_space = conv3d::split_axis(partition) >= 0;
   Blueprint blueprint;
-  blueprint.inputs = {{"x", x_shape, operand, [decomposition](int rank) { return x_boxes(*decomposition, rank); }},
-                      {"weight", weight_shape, operand,
-                       by_space ? replicated(weight_shape) : split_along(weight_shape, by_outputs ? 0 : 1, ranks)}};
+  blueprint.inputs = {{"x", x_shape, operand, layout(x_boxes)}, {"weight", weight_shape, operand, layout(weight_box)}};
   if (settings.has_bias) {
-    Shape const shape{weight_shape[0]};
-    blueprint.inputs.push_back(
-        {"bias", shape, real_of(operand), by_outputs ? split_along(shape, 0, ranks) : replicated(shape)});
+    blueprint.inputs.push_back({"bias", {weight_shape[0]}, real_of(operand), layout(bias_box)});
   }
-  blueprint.outputs = {{"y", settings.output_shape, real_of(operand),
-                        [decomposition](int rank) { return std::vector<Box>{decomposition->output_box(rank)}; }}};
+  blueprint.outputs = {{"y", settings.output_shape, real_of(operand), layout(y_box)}};
   blueprint.inputs[0].sample_axis = blueprint.outputs[0].sample_axis = 0;
-  blueprint.decomposition = in_words(partition, ranks);
+  blueprint.decomposition = in_words(replicas->list());
   blueprint.flops = 2 * conv3d::real(geometry.weights()) * conv3d::positions_in(geometry.extent());
-  blueprint.cost = [decomposition](int rank) { return decomposition->cost(rank); };
-  blueprint.build = [decomposition, operand, options = settings.options](Comm const& comm, Shards const& inputs,
-                                                                         Shards const& outputs) {
-    return visit_real(
-        operand, [&](auto value) { return plan_of<decltype(value)>(comm, *decomposition, options, inputs, outputs); });
+  blueprint.cost = [replicas](int rank) {
+    Place const place = replicas->place_of(rank);
+    return place.decomposition.cost(place.rank);
+  };
+  // Where input channels are split, the ranks that convolve are not those that get y.
+  blueprint.is_idle = [replicas](int rank) {
+    Place const place = replicas->place_of(rank);
+    return place.decomposition.pieces(place.rank).empty();
+  };
+  blueprint.build = [replicas, operand, options = settings.options](Comm const& comm, Shards const& inputs,
+                                                                    Shards const& outputs) {
+    return visit_real(operand,
+                      [&](auto value) { return plan_of<decltype(value)>(comm, *replicas, options, inputs, outputs); });
   };
   return blueprint;
 }
@@ -131,8 +159,9 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
 Adapter conv3d_adapter() {
   std::vector<deck::Key> keys = conv3d_keys();
   keys.emplace(keys.begin(), "x", deck::Type::tensor, "the input, [B, C, T, H, W]");
-  keys.push_back(deck::Key("partition", deck::Type::choice, "what the ranks split; auto takes the cheapest")
-                     .one_of({"auto", "input_channels", "output_channels", "space"})
+  keys.push_back(deck::Key("partition", deck::Type::choice,
+                           "what the ranks split; auto takes samples first, and then the cheapest")
+                     .one_of({"auto", "input_channels", "output_channels", "space", "batch"})
                      .defaults_to("\"auto\""));
   return {{"conv3d", "3-D convolution, as torch.nn.functional.conv3d; makes y [B, O, T', H', W']", keys},
           draft,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
+#include "shardops/run/adapters/activation_key.hpp"
 
 namespace shardops::run {
 
@@ -33,6 +34,7 @@ std::vector<deck::Key> conv3d_keys() {
       Key("algorithm", Type::choice, "winograd needs a 3 x 3 x 3 kernel with stride and dilation 1")
           .one_of({"auto", "direct", "winograd"})
           .defaults_to("\"auto\""),
+      activation_key(),
   };
 }
 
@@ -46,6 +48,7 @@ Conv3dSettings conv3d_settings(deck::Keys const& keys, StepContext& context, Sha
   options.padding_mode = keys.choice<Conv3dPadding>("padding_mode");
   options.causal = keys.flag("causal");
   options.algorithm = keys.choice<Conv3dAlgorithm>("algorithm");
+  options.activation = keys.choice<Activation>("activation");
   options.kernel = context.kernel();
   options.tf32 = context.tf32();
   options.workspace_bytes = context.workspace_bytes(options.workspace_bytes);

@@ -52,16 +52,17 @@ KOKKOS_FUNCTION Real<T> direct_sum(Operands<T> const& operands, In<T, 5> const& 
       terms = 0;
     });
   }
-  return static_cast<R>(total + run);
+  return activated(operands.activation, static_cast<R>(total + run));
 }
 
-/// y = sums + bias, at the positions of `patch`. `sums` is [channel, batch, T, H, W] of those positions.
+/// y = activation(sums + bias), at the positions of `patch`. `sums` is [channel, batch, T, H, W] of those positions.
 template <class R>
-void store_with_bias(Space const& space, In<R, 5> sums, In<R, 1> bias, Patch const& patch, Subtensor<R> const& y) {
+void store_with_bias(Space const& space, In<R, 5> sums, In<R, 1> bias, Activation activation, Patch const& patch,
+                     Subtensor<R> const& y) {
   for_each(
       space, "shardops::conv3d::store", grid_of(sums),
       KOKKOS_LAMBDA(Index channel, Index b, Index t, Index h, Index w) {
-        y(channel, position_in(patch, b, t, h, w)) = sums(channel, b, t, h, w) + bias(channel);
+        y(channel, position_in(patch, b, t, h, w)) = activated(activation, sums(channel, b, t, h, w) + bias(channel));
       });
 }
 

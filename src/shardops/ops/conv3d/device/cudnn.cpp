@@ -85,8 +85,8 @@ void to_channels_last(Space const& space, Operands<T> const& operands, FlatBox c
       });
 }
 
-/// y = sums + bias. `sums` is [call, position, group, output]. A thread reads one whole sector of memory, and
-/// neighbouring threads write neighbouring positions.
+/// y = activation(sums + bias). `sums` is [call, position, group, output]. A thread reads one whole sector of memory,
+/// and neighbouring threads write neighbouring positions.
 template <class T>
 void from_channels_last(Space const& space, In<float, 4> sums, FlatBox const& box, Operands<T> const& operands) {
   constexpr int width = ConvShape::channel_unit;
@@ -107,6 +107,7 @@ void from_channels_last(Space const& space, In<float, 4> sums, FlatBox const& bo
           SHARDOPS_UNROLLED
           for (int k = 0; k < width; ++k) totals[k] += run.values[k];
         }
+        activate_all(operands.activation, totals);
         float* const first = &operands.y(output, box[position]);
         SHARDOPS_UNROLLED
         for (int k = 0; k < width; ++k) {

@@ -54,6 +54,15 @@ void fill_with_bias(Space const& space, In<R, 1> bias, Strided<R, 3> y) {
       });
 }
 
+/// y = activation(y + bias), for the same `y`.
+template <class R>
+void activate_with_bias(Space const& space, In<R, 1> bias, Activation activation, Strided<R, 3> y) {
+  for_each(
+      space, "shardops::conv3d::activation", grid_of(y), KOKKOS_LAMBDA(Index b, Index channel, Index i) {
+        y(b, channel, i) = activated(activation, y(b, channel, i) + bias(channel));
+      });
+}
+
 template <class T>
 class DeviceIm2col final : public Conv3dKernel<T> {
   using Views = Im2colViews<T>;
@@ -103,10 +112,12 @@ class DeviceIm2col final : public Conv3dKernel<T> {
     Batch const along_items{items, 0, x.stride(0), y.stride(0)};
     auto const& [calls, batch] =
         items < geometry.groups ? std::pair(along_items, along_groups) : std::pair(along_groups, along_items);
-    fill_with_bias<Real<T>>(
-        space, operands.bias,
-        Strided<Real<T>, 3>(y.address(0, first), Kokkos::LayoutStride(items, y.stride(0), side(operands.bias, 0),
-                                                                      y.stride(1), positions, 1)));
+    Strided<Real<T>, 3> const results(
+        y.address(0, first),
+        Kokkos::LayoutStride(items, y.stride(0), side(operands.bias, 0), y.stride(1), positions, 1));
+    // Either way there is one pass beside the products.
+    bool const is_linear = operands.activation == Activation::none;
+    if (is_linear) fill_with_bias<Real<T>>(space, operands.bias, results);
     for (Index i = 0; i < calls.count; ++i) {
       multiply(space,
                {{weights_.view().data() + i * calls.a_stride, geometry.outputs, geometry.inputs},
@@ -115,9 +126,10 @@ class DeviceIm2col final : public Conv3dKernel<T> {
                 Factor::plain,
                 {y.address(0, first) + i * calls.c_stride, geometry.outputs, positions, y.stride(1)},
                 1,
-                1},
+                static_cast<Real<T>>(is_linear ? 1 : 0)},
                batch);
     }
+    if (!is_linear) activate_with_bias<Real<T>>(space, operands.bias, operands.activation, results);
   }
 
   void run_piece(Space const& space, Operands<T> const& piece, Workspace workspace) const {
@@ -133,7 +145,7 @@ class DeviceIm2col final : public Conv3dKernel<T> {
               Factor::plain,
               {views.sums.data(), outputs, positions}},
              {piece.geometry.groups, outputs * terms, terms * positions, outputs * positions});
-    store_with_bias<Real<T>>(space, views.sums, piece.bias, piece.patch, piece.y);
+    store_with_bias<Real<T>>(space, views.sums, piece.bias, piece.activation, piece.patch, piece.y);
   }
 
   PlainWeights<T> weights_;

@@ -23,6 +23,14 @@ struct alignas(lesser<std::size_t>(sizeof(T) * Count, 16)) Run {
   T values[Count];
 };
 
+/// Without an activation it costs one test.
+template <class R, int Count>
+KOKKOS_FORCEINLINE_FUNCTION void activate_all(Activation activation, R (&values)[Count]) {
+  if (activation == Activation::none) return;
+  SHARDOPS_UNROLLED
+  for (R& value : values) value = activated(activation, value);
+}
+
 /// Writes as much of the run as there is `room` for, at any alignment.
 template <class T, int Count>
 KOKKOS_FORCEINLINE_FUNCTION void store_run(T* to, Run<T, Count> const& run, Index room) {

@@ -59,6 +59,7 @@ void apply_in_blocks(Space const& space, Operands<T> const& operands, In<Real<T>
             Run<R, Columns>& run = sums[o][k / Rows][k % Rows];
             SHARDOPS_UNROLLED
             for (int j = 0; j < Columns; ++j) run.values[j] += inputs.begin > 0 && j < room ? to[j] : bias;
+            if (inputs.end == operands.geometry.inputs) activate_all(operands.activation, run.values);
             store_run(to, run, room);
           }
         }

@@ -118,6 +118,7 @@ void transform_outputs(Space const& space, Operands<T> const& operands, Tiles co
             run.values[j] = tile[i * tile_span + j] * filter_size * tile_size + bias;
             if (run.values[j] * 0 != 0) spoiled |= 1U << (i * tile_side + j);
           }
+          activate_all(operands.activation, run.values);
           if (corner.h + i < patch.sides[1].end) {
             store_run(first + i * operands.y.stride(3), run, patch.sides[2].end - corner.w);
           }

@@ -5,57 +5,60 @@
 namespace shardops::conv3d {
 
 template <class T>
-HaloExchange<T>::HaloExchange(Decomposition const& decomposition, int rank)
-    : geometry_(decomposition.whole()),
-      axis_(split_axis(decomposition.partition())),
-      needed_(decomposition.needed_rows(rank)),
-      sent_(decomposition.halos_sent(rank)),
-      received_(decomposition.halos_received(rank)),
-      outgoing_("shardops::conv3d::outgoing_halos", decomposition.buffers(rank).outgoing),
-      incoming_("shardops::conv3d::incoming_halos", decomposition.buffers(rank).incoming),
-      halos_("shardops::conv3d::halos", decomposition.buffers(rank).assembled) {}
+HaloExchange<T>::HaloExchange(BlockGrid const& blocks, int first_rank, int rank)
+    : blocks_(blocks),
+      first_rank_(first_rank),
+      rank_(rank),
+      outgoing_("shardops::conv3d::outgoing_halos", blocks.buffers(rank).outgoing),
+      incoming_("shardops::conv3d::incoming_halos", blocks.buffers(rank).incoming),
+      assembled_("shardops::conv3d::halos", blocks.buffers(rank).assembled) {}
 
 template <class T>
 HaloedInput<T> HaloExchange<T>::fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own,
-                                      Patch const& slab) const {
-  Range const channels{0, geometry_.groups * geometry_.inputs};
-  auto const patch_with = [&](Range rows) {
-    Patch patch = slab;
-    for (int axis = 0; axis < 3; ++axis)
-      patch.sides[axis] = axis == axis_ ? rows : geometry_.needed(axis, slab.sides[axis]);
-    return patch;
+                                      Index round) const {
+  Range const channels{0, blocks_.channels()};
+  auto const copy_overlap = [&](T* to, Patch const& to_patch, T const* from, Patch const& from_patch) {
+    Box const to_box = to_patch.box(channels);
+    Box const from_box = from_patch.box(channels);
+    copy_box(space, to, to_box, from, from_box, intersect(to_box, from_box), sizeof(T));
   };
+  Patch const held = blocks_.input_patch(rank_);
 
-  Box const own_box{{0, geometry_.batch}, channels, own.held(0), own.held(1), own.held(2)};
   std::vector<Send> sends;
   T* next = outgoing_.data();
-  for (Halo const& halo : sent_) {
-    Box const box = patch_with(halo.rows).box(channels);
-    copy_box(space, next, box, own.view.data(), own_box, box, sizeof(T));
-    sends.emplace_back(halo.peer, next, volume(box));
-    next += volume(box);
+  for (Halo const& halo : blocks_.halos_sent(rank_, round)) {
+    Index const count = channels.size() * halo.patch.size();
+    copy_overlap(next, halo.patch, own.view.data(), held);
+    sends.emplace_back(first_rank_ + halo.peer, next, count);
+    next += count;
   }
+  std::vector<Halo> const received = blocks_.halos_received(rank_, round);
   std::vector<Receive> receives;
   next = incoming_.data();
-  for (Halo const& halo : received_) {
-    Index const count = channels.size() * patch_with(halo.rows).size();
-    receives.emplace_back(halo.peer, next, count);
+  for (Halo const& halo : received) {
+    Index const count = channels.size() * halo.patch.size();
+    receives.emplace_back(first_rank_ + halo.peer, next, count);
     next += count;
   }
   comm.exchange(space, sends, receives);
+  if (received.empty()) return {own};
 
-  Range const kept = own.held(axis_);
-  Patch const before = patch_with(intersect(needed_, {0, kept.begin}));
-  Patch const after = patch_with(intersect(needed_, {kept.end, needed_.end}));
-  T* const after_data = halos_.data() + channels.size() * before.size();
-  for (std::size_t i = 0; i < received_.size(); ++i) {
-    bool const is_before = received_[i].rows.begin < kept.begin;
-    Box const box = patch_with(received_[i].rows).box(channels);
-    copy_box(space, is_before ? halos_.data() : after_data, (is_before ? before : after).box(channels),
-             receives[i].data, box, box, sizeof(T));
-  }
-  return {own, axis_, subtensor<T const>(halos_.data(), channels.size(), before),
-          subtensor<T const>(after_data, channels.size(), after)};
+  auto const assemble = [&](T* to, Patch const& patch) {
+    copy_overlap(to, patch, own.view.data(), held);
+    for (std::size_t i = 0; i < received.size(); ++i) {
+      copy_overlap(to, patch, static_cast<T const*>(receives[i].data), received[i].patch);
+    }
+    return subtensor<T const>(to, channels.size(), patch);
+  };
+  Patch const needed = blocks_.needed(rank_, round);
+  int const axis = blocks_.lone_axis();
+  if (axis < 0) return {assemble(assembled_.data(), needed)};
+  Patch before = needed;
+  Patch after = needed;
+  before.sides[axis] = intersect(needed.sides[axis], {0, held.sides[axis].begin});
+  after.sides[axis] = intersect(needed.sides[axis], {held.sides[axis].end, needed.sides[axis].end});
+  return {own, axis, assemble(assembled_.data(), before),
+          assemble(assembled_.data() + channels.size() * before.size(), after)};
 }
 
 template class HaloExchange<float>;

@@ -1,28 +1,32 @@
 #pragma once
 
 #include "shardops/comm/comm.hpp"
-#include "shardops/ops/conv3d/plan/decomposition.hpp"
+#include "shardops/exec/buffer.hpp"
+#include "shardops/ops/conv3d/operands.hpp"
+#include "shardops/ops/conv3d/plan/block_grid.hpp"
 
 namespace shardops::conv3d {
 
-/// Fetches the rows of x that a rank's outputs read and other ranks hold, from however many of them.
+/// Fetches the parts of x that a rank's outputs read and other ranks hold, from however many of them. Edges and corners
+/// come straight from their holders.
 template <class T>
 class HaloExchange {
  public:
-  HaloExchange(Decomposition const& decomposition, int rank);
+  /// `blocks` outlives it, and counts its ranks, as `rank` does, from the Comm's `first_rank`.
+  HaloExchange(BlockGrid const& blocks, int first_rank, int rank);
 
-  /// Collective. Returns `own` with its halos for the outputs in `slab`. They last until the next call.
-  HaloedInput<T> fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own, Patch const& slab) const;
+  BlockGrid const& blocks() const { return blocks_; }
+
+  /// Collective. Returns what the rank's slab of this `round` reads, which lasts until the next call.
+  HaloedInput<T> fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own, Index round) const;
 
  private:
-  Geometry geometry_;
-  int axis_;
-  Range needed_;
-  std::vector<Halo> sent_;
-  std::vector<Halo> received_;
+  BlockGrid const& blocks_;
+  int first_rank_;
+  int rank_;
   Buffer<T> outgoing_;
   Buffer<T> incoming_;
-  Buffer<T> halos_;
+  Buffer<T> assembled_;
 };
 
 }  // namespace shardops::conv3d

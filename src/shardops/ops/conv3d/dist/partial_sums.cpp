@@ -18,8 +18,9 @@ void add_parts(Space const& space, In<R, 2> parts, Out<R, 1> sums) {
 }
 
 template <class R>
-PartialSums<R>::PartialSums(Decomposition const& decomposition, int rank, Kernel kernel)
+PartialSums<R>::PartialSums(Decomposition const& decomposition, int first_rank, int rank, Kernel kernel)
     : decomposition_(decomposition),
+      first_rank_(first_rank),
       rank_(rank),
       kernel_(kernel),
       bias_(decomposition.output_channels(rank).size()),
@@ -66,11 +67,11 @@ Transfer PartialSums<R>::start_scatter(Space const& space, Comm const& comm, R c
   std::vector<Send> sends;
   std::vector<Receive> receives;
   Index const own = decomposition_.summed_by(rank_, positions).size();
-  for (int peer = 0; peer < comm.size(); ++peer) {
+  for (int peer = 0; peer < decomposition_.ranks(); ++peer) {
     Range const theirs = decomposition_.summed_by(peer, positions);
-    if (partial != nullptr) sends.emplace_back(peer, partial + theirs.begin, theirs.size());
+    if (partial != nullptr) sends.emplace_back(first_rank_ + peer, partial + theirs.begin, theirs.size());
     if (decomposition_.shard(peer).empty()) continue;
-    receives.emplace_back(peer, incoming_.data() + static_cast<Index>(receives.size()) * own, own);
+    receives.emplace_back(first_rank_ + peer, incoming_.data() + static_cast<Index>(receives.size()) * own, own);
   }
   return comm.start(space, sends, receives);
 }
@@ -80,11 +81,11 @@ Transfer PartialSums<R>::start_gather(Space const& space, Comm const& comm, Inde
   std::vector<Send> sends;
   std::vector<Receive> receives;
   Range const own = decomposition_.summed_by(rank_, positions);
-  for (int peer = 0; peer < comm.size(); ++peer) {
+  for (int peer = 0; peer < decomposition_.ranks(); ++peer) {
     if (peer == rank_) continue;
     Range const theirs = decomposition_.summed_by(peer, positions);
-    sends.emplace_back(peer, sums_.data() + own.begin, own.size());
-    receives.emplace_back(peer, sums_.data() + theirs.begin, theirs.size());
+    sends.emplace_back(first_rank_ + peer, sums_.data() + own.begin, own.size());
+    receives.emplace_back(first_rank_ + peer, sums_.data() + theirs.begin, theirs.size());
   }
   return comm.start(space, sends, receives);
 }
@@ -94,13 +95,14 @@ void PartialSums<R>::store(Space const& space, Patch const& slab, Subtensor<R> c
   In<R, 1> const bias = bias_.view();
   Extent const extent = slab.extent();
   In<R, 5> const sums = view_of(sums_, side(bias, 0), extent[0], extent[1], extent[2], extent[3]);
-  if (kernel_ == Kernel::team) return store_with_bias<R>(space, sums, bias, slab, y);
+  Activation const activation = decomposition_.options().activation;
+  if (kernel_ == Kernel::team) return store_with_bias<R>(space, sums, bias, activation, slab, y);
   Tiling const items(slab, {1, extent[1], extent[2], extent[3]});
   host_for("shardops::conv3d::store", side(bias, 0) * items.count(), [&](Index task, int /*worker*/) {
     Index const channel = task / items.count();
     Index const item = task % items.count();
     write_results<R>({&sums(channel, item, 0, 0, 0), 0, extent[2] * extent[3], extent[3]}, {channel, channel + 1},
-                     items[item], bias, y);
+                     items[item], bias, activation, y);
   });
 }
 

@@ -11,8 +11,8 @@ namespace shardops::conv3d {
 template <class R>
 class PartialSums {
  public:
-  /// `decomposition` outlives it.
-  PartialSums(Decomposition const& decomposition, int rank, Kernel kernel);
+  /// `decomposition` outlives it, and counts its ranks, as `rank` does, from the Comm's `first_rank`.
+  PartialSums(Decomposition const& decomposition, int first_rank, int rank, Kernel kernel);
 
   /// `bias` has every output channel, or is empty.
   void set_bias(Space const& space, In<R, 1> bias) const {
@@ -26,10 +26,11 @@ class PartialSums {
  private:
   Transfer start_scatter(Space const& space, Comm const& comm, R const* partial, Index positions) const;
   Transfer start_gather(Space const& space, Comm const& comm, Index positions) const;
-  /// Moves the sums of a slab to y, with the bias.
+  /// Moves the sums of a slab to y, with the bias and the activation.
   void store(Space const& space, Patch const& slab, Subtensor<R> const& y) const;
 
   Decomposition const& decomposition_;
+  int first_rank_;
   int rank_;
   Kernel kernel_;
   Bias<R> bias_;

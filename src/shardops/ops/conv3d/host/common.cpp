@@ -1,5 +1,6 @@
 #include "shardops/ops/conv3d/host/common.hpp"
 
+#include "shardops/exec/activation_simd.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/target_simd.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"
@@ -84,14 +85,21 @@ void read_samples(Operands<T> const& operands, Index batch, Range channels, std:
 
 template <class R>
 bool write_results(Planes<R const> const& from, Range channels, Patch const& patch, In<R, 1> const& bias,
-                   Subtensor<R> const& y) {
+                   Activation activation, Subtensor<R> const& y) {
   simd::StridedCopy<R, R> const copy{
       {channels.size(), patch.sides[0].size(), patch.sides[1].size(), patch.sides[2].size()},
       from.data,
       {from.channel_pitch, from.frame_pitch, from.row_pitch, 1},
       &y(channels.begin, position_in(patch)),
       {y.stride(1), y.stride(2), y.stride(3)}};
-  return simd::copy_kernels<R>().write(copy, &bias(channels.begin));
+  bool const finite = simd::copy_kernels<R>().write(copy, &bias(channels.begin));
+  for (Index c = 0; activation != Activation::none && c < copy.sides[0]; ++c) {
+    for (Index t = 0; t < copy.sides[1]; ++t) {
+      simd::activate(activation, copy.to + c * y.stride(1) + t * y.stride(2), copy.sides[3], copy.sides[2],
+                     y.stride(3));
+    }
+  }
+  return finite;
 }
 
 Index Workers::count() const { return all ? host_workers() : 1; }
@@ -115,9 +123,9 @@ template void read_samples(Operands<float> const&, Index, Range, std::array<Samp
 template void read_samples(Operands<double> const&, Index, Range, std::array<Samples, 3> const&, Planes<double> const&);
 template void read_samples(Operands<bfloat16> const&, Index, Range, std::array<Samples, 3> const&,
                            Planes<float> const&);
-template bool write_results(Planes<float const> const&, Range, Patch const&, In<float, 1> const&,
+template bool write_results(Planes<float const> const&, Range, Patch const&, In<float, 1> const&, Activation,
                             Subtensor<float> const&);
-template bool write_results(Planes<double const> const&, Range, Patch const&, In<double, 1> const&,
+template bool write_results(Planes<double const> const&, Range, Patch const&, In<double, 1> const&, Activation,
                             Subtensor<double> const&);
 
 }  // namespace shardops::conv3d

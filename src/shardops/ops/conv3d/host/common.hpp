@@ -30,11 +30,11 @@ template <class T>
 void read_samples(Operands<T> const& operands, Index batch, Range channels, std::array<Samples, 3> const& samples,
                   Planes<Real<T>> const& to);
 
-/// Copies results for one batch item's `patch` to y, adding `bias`, which has every channel. Returns whether all were
-/// finite.
+/// Copies results for one batch item's `patch` to y, adding `bias`, which has every channel, and then activating
+/// them while they are in the cache. Returns whether all were finite before that.
 template <class R>
 bool write_results(Planes<R const> const& from, Range channels, Patch const& patch, In<R, 1> const& bias,
-                   Subtensor<R> const& y);
+                   Activation activation, Subtensor<R> const& y);
 
 /// At least `count`, and an odd number of 16s: it keeps vectors aligned, and planes in different sets of the cache.
 constexpr Index odd_pitch(Index count) { return (ceil_div(count, 16) | 1) * 16; }

@@ -196,7 +196,7 @@ void HostDirect<T>::run_task(Operands<T> const& operands, Task const& task, Task
   }
   for (std::size_t i = 0; i < totals.size(); ++i) sums[i] = static_cast<R>(added > 0 ? totals(i) + sums[i] : totals(i));
   write_results<R>({sums, layout.sums_pitch, layout.sums_frame, layout.sums_row}, results, patch, operands.bias,
-                   operands.y);
+                   operands.activation, operands.y);
 }
 
 template class HostDirect<float>;

@@ -200,7 +200,7 @@ struct Stages {
     patch.sides[0].begin += frame;
     patch.sides[0].end = patch.sides[0].begin + 1;
     return write_results<R>({planes, layout.plane, 0, columns}, channels(operands.geometry.outputs, vector), patch,
-                            operands.bias, operands.y);
+                            operands.bias, operands.activation, operands.y);
   }
 };
 

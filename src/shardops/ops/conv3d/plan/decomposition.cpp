@@ -1,7 +1,6 @@
 #include "shardops/ops/conv3d/plan/decomposition.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace shardops::conv3d {
 namespace {
@@ -9,40 +8,19 @@ namespace {
 /// The share of the workspace limit that communication may take.
 constexpr double buffer_share = 0.4;
 
-/// The samples of x along `axis` that are needed, summed over the given `pieces` of `size` outputs each.
-double total_needed(Geometry const& geometry, int axis, Index size, Range pieces) {
-  if (pieces.empty()) return 0;
-  Axis const& along = geometry.axes[axis];
-  auto const outputs = [&](Index piece) { return intersect({piece * size, (piece + 1) * size}, {0, along.output}); };
-  auto const regime = [&](Range range) {
-    Index const first = along.sample(range.begin);
-    Index const end = first + along.reach(range.size());
-    return std::array<bool, 5>{first < 0, first < along.input, end < 1, end <= along.input, range.size() == size};
-  };
-  Range const front = outputs(pieces.begin);
-  Range const back = outputs(pieces.end - 1);
-  // Between pieces that the edges cut in the same way the count changes evenly.
-  if (regime(front) == regime(back)) {
-    return real(pieces.size()) * real(geometry.needed(axis, front).size() + geometry.needed(axis, back).size()) / 2;
-  }
-  Index const middle = pieces.begin + pieces.size() / 2;
-  return total_needed(geometry, axis, size, {pieces.begin, middle}) +
-         total_needed(geometry, axis, size, {middle, pieces.end});
-}
-
 }  // namespace
 
-Decomposition::Decomposition(Geometry const& whole, Conv3dPartition partition, std::vector<Range> shards,
-                             Element operand, Conv3dOptions const& options)
+Decomposition::Decomposition(Geometry const& whole, Split const& split, Element operand, Conv3dOptions const& options)
     : whole_(whole),
-      partition_(partition),
-      axis_(split_axis(partition)),
-      shards_(std::move(shards)),
+      partition_(split.partition),
+      shards_(split.channels),
       operand_(operand),
       options_(options),
       slab_(whole.extent()) {
+  if (!splits_channels(partition_)) {
+    blocks_.emplace(whole, split.sides, buffer_share * real(options.workspace_bytes) / real(size_of(operand)));
+  }
   if (sums_partials()) plan_sums();
-  if (axis_ >= 0) plan_halos();
 }
 
 void Decomposition::plan_sums() {
@@ -58,49 +36,10 @@ void Decomposition::plan_sums() {
   });
 }
 
-void Decomposition::plan_halos() {
-  halo_rows_.resize(shards_.size());
-  // How many ranks read each row changes only where one's rows begin or end, so a sweep finds what each shard gives.
-  std::vector<std::pair<Index, Index>> changes;
-  for (int rank = 0; rank < ranks(); ++rank) {
-    Range const needed = needed_rows(rank);
-    Index const own = intersect(needed, shards_[rank]).size();
-    halo_rows_[rank] = {-own, needed.size() - own};
-    changes.insert(changes.end(), {{needed.begin, 1}, {needed.end, -1}});
-  }
-  std::sort(changes.begin(), changes.end());
-  auto change = changes.begin();
-  Index readers = 0;
-  double deepest = 0;
-  for (int rank = 0; rank < ranks(); ++rank) {
-    HaloRows& rows = halo_rows_[rank];
-    for (Index row = shards_[rank].begin; row < shards_[rank].end;) {
-      for (; change != changes.end() && change->first <= row; ++change) readers += change->second;
-      Index const end = change == changes.end() ? shards_[rank].end : lesser(change->first, shards_[rank].end);
-      rows.sent = checked_sum(rows.sent, checked_product(readers, end - row));
-      row = end;
-    }
-    deepest = greater(deepest, real(rows.sent) + 2 * real(rows.received));
-  }
-  slab_[1 + axis_] = 1;
-  slab_ = shrink(slab_, [&](Extent const& extent) {
-    return deepest * real(most_in_row(extent) * size_of(operand_)) <= buffer_share * real(options_.workspace_bytes);
-  });
-  slab_[1 + axis_] = whole_.axes[axis_].output;
-}
-
-Index Decomposition::most_in_row(Extent const& extent) const {
-  Index count = extent[0] * whole_.groups * whole_.inputs;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (axis != axis_) count *= lesser(whole_.axes[axis].reach(extent[1 + axis]), whole_.axes[axis].input);
-  }
-  return count;
-}
+Patch Decomposition::input_patch(int rank) const { return blocks_ ? blocks_->input_patch(rank) : whole_.input_patch(); }
 
 Patch Decomposition::output_patch(int rank) const {
-  Patch patch = patch_of(whole_.extent());
-  if (axis_ >= 0) patch.sides[axis_] = even_part(whole_.axes[axis_].output, ranks(), rank);
-  return patch;
+  return blocks_ ? blocks_->output_patch(rank) : patch_of(whole_.extent());
 }
 
 Range Decomposition::output_channels(int rank) const {
@@ -118,7 +57,7 @@ Range Decomposition::groups(int rank) const {
 std::vector<Piece> Decomposition::pieces(int rank) const {
   Geometry geometry = whole_;
   if (splits_input_channels(partition_)) geometry.inputs = shards_[rank].size();
-  if (geometry.inputs == 0 || (axis_ >= 0 && output_patch(rank).sides[axis_].empty())) return {};
+  if (geometry.inputs == 0 || output_patch(rank).size() == 0) return {};
   if (partition_ != Conv3dPartition::output_channels) return {{geometry, 0, 0}};
   std::vector<Piece> pieces;
   Range const own = shards_[rank];
@@ -131,9 +70,9 @@ std::vector<Piece> Decomposition::pieces(int rank) const {
 }
 
 Problem Decomposition::problem(Piece const& piece, int rank) const {
-  Extent extent = slab_;
-  if (axis_ >= 0) extent[1 + axis_] = output_patch(rank).sides[axis_].size();
-  return {piece.geometry, extent, operand_, options_};
+  Problem problem{piece.geometry, blocks_ ? blocks_->slab(rank, 0).extent() : slab_, operand_, options_};
+  if (sums_partials()) problem.options.activation = Activation::none;
+  return problem;
 }
 
 KernelMemory const& Decomposition::memory(Piece const& piece, int rank) const {
@@ -153,31 +92,8 @@ Range Decomposition::summed_by(int rank, Index positions) const {
   return {channels.begin * positions, channels.end * positions};
 }
 
-Range Decomposition::needed_rows(int rank) const { return whole_.needed(axis_, output_patch(rank).sides[axis_]); }
-
-std::vector<Halo> Decomposition::halos_received(int rank) const {
-  std::vector<Halo> halos;
-  for (int peer = 0; peer < ranks(); ++peer) {
-    Range const rows = intersect(needed_rows(rank), shards_[peer]);
-    if (peer != rank && !rows.empty()) halos.push_back({peer, rows});
-  }
-  return halos;
-}
-
-std::vector<Halo> Decomposition::halos_sent(int rank) const {
-  std::vector<Halo> halos;
-  for (int peer = 0; peer < ranks(); ++peer) {
-    Range const rows = intersect(needed_rows(peer), shards_[rank]);
-    if (peer != rank && !rows.empty()) halos.push_back({peer, rows});
-  }
-  return halos;
-}
-
-Decomposition::Buffers Decomposition::buffers(int rank) const {
-  if (axis_ >= 0) {
-    Index const received = checked_product(halo_rows_[rank].received, most_in_row(slab_));
-    return {checked_product(halo_rows_[rank].sent, most_in_row(slab_)), received, received};
-  }
+Buffers Decomposition::buffers(int rank) const {
+  if (blocks_) return blocks_->buffers(rank);
   if (!sums_partials()) return {};
   Index const positions = patch_of(slab_).size();
   Index const slab_size = whole_.groups * whole_.outputs * positions;
@@ -187,14 +103,7 @@ Decomposition::Buffers Decomposition::buffers(int rank) const {
 }
 
 double Decomposition::sent_bytes(int rank) const {
-  if (axis_ >= 0) {
-    double row = real(whole_.batch * whole_.groups * whole_.inputs);
-    for (int axis = 0; axis < 3; ++axis) {
-      Index const size = slab_[1 + axis];
-      if (axis != axis_) row *= total_needed(whole_, axis, size, {0, ceil_div(whole_.axes[axis].output, size)});
-    }
-    return real(halo_rows_[rank].sent) * row * real(size_of(operand_));
-  }
+  if (blocks_) return blocks_->sent_values(rank) * real(size_of(operand_));
   if (!sums_partials()) return 0;
   double values = 0;
   for (auto const& [extent, count] : slabs().kinds()) {
@@ -210,7 +119,7 @@ Cost Decomposition::cost(int rank) const {
   Buffers const sizes = buffers(rank);
   double const values = real(sizes.outgoing) + real(sizes.incoming) + real(sizes.assembled);
   double const bias = sums_partials() ? real(output_channels(rank).size()) : 0;
-  double bytes = (values + bias) * real(size_of(axis_ >= 0 ? operand_ : real_of(operand_)));
+  double bytes = (values + bias) * real(size_of(blocks_ ? operand_ : real_of(operand_)));
   Index scratch = 0;
   for (Piece const& piece : pieces(rank)) {
     bytes += memory(piece, rank).held_bytes +

@@ -1,19 +1,62 @@
 #include "shardops/ops/conv3d/plan/partition.hpp"
 
-#include <algorithm>
-
-#include "shardops/core/error.hpp"
 #include "shardops/ops/conv3d/plan/winograd.hpp"
 
-namespace shardops {
-namespace conv3d {
-namespace {
+namespace shardops::conv3d {
 
-/// The busiest rank's time, in multiply-adds.
-double estimate(Geometry geometry, int ranks, Conv3dPartition partition) {
+bool splits_input_channels(Conv3dPartition partition) {
+  return partition == Conv3dPartition::input_channels || partition == Conv3dPartition::input_channels_scattered;
+}
+
+bool splits_channels(Conv3dPartition partition) {
+  return splits_input_channels(partition) || partition == Conv3dPartition::output_channels;
+}
+
+int split_axis(Conv3dPartition partition) {
+  int const axis = static_cast<int>(partition) - static_cast<int>(Conv3dPartition::frames);
+  return 0 <= axis && axis < 3 ? axis : -1;
+}
+
+std::array<int, 3> blocks_of(Conv3dReplica const& replica) {
+  if (replica.partition == Conv3dPartition::blocks) return replica.grid;
+  std::array<int, 3> blocks{1, 1, 1};
+  if (int const axis = split_axis(replica.partition); axis >= 0) blocks[axis] = replica.ranks;
+  return blocks;
+}
+
+Split even_split(Geometry const& geometry, Conv3dReplica const& replica) {
+  auto const parts_of = [](Index size, int count) {
+    std::vector<Range> parts(count);
+    for (int i = 0; i < count; ++i) parts[i] = even_part(size, count, i);
+    return parts;
+  };
+  Split split{replica.partition, {}, {}};
+  if (splits_channels(replica.partition)) {
+    bool const by_inputs = splits_input_channels(replica.partition);
+    split.channels = parts_of(by_inputs ? geometry.inputs : geometry.groups * geometry.outputs, replica.ranks);
+  }
+  for (int axis = 0; axis < 3; ++axis)
+    split.sides[axis] = parts_of(geometry.axes[axis].input, blocks_of(replica)[axis]);
+  return split;
+}
+
+double size_of_margin(std::array<double, 3> const& own, std::array<double, 3> const& extra) {
+  // Without a subtraction, which would lose a thin margin around a huge box.
+  double margin = 0;
+  double inner = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    margin = margin * (own[axis] + extra[axis]) + inner * extra[axis];
+    inner *= own[axis];
+  }
+  return margin;
+}
+
+double estimate_time(Geometry geometry, Conv3dReplica const& replica) {
   constexpr double per_value_read = 40;
   constexpr double per_value_sent = 400;
   constexpr Index per_row = 8;
+  geometry.batch = replica.samples;
+  int const ranks = replica.ranks;
   double const others = real(ranks - 1) / real(ranks);
   Index const all_inputs = geometry.groups * geometry.inputs;
   Index const all_outputs = geometry.groups * geometry.outputs;
@@ -21,18 +64,25 @@ double estimate(Geometry geometry, int ranks, Conv3dPartition partition) {
   double x = whole_x / ranks;
   double sent = 0;
   Index outputs = all_outputs;
-  if (splits_input_channels(partition)) {
+  if (splits_input_channels(replica.partition)) {
     geometry.inputs = ceil_div(geometry.inputs, ranks);
     sent = others * real(all_outputs) * positions_in(geometry.extent());
-  } else if (partition == Conv3dPartition::output_channels) {
+  } else if (replica.partition == Conv3dPartition::output_channels) {
     outputs = ceil_div(all_outputs, ranks);
     double const used = whole_x * real(ceil_div(outputs, geometry.outputs)) / real(geometry.groups);
     sent = greater(used - x, 0.0);  // copies of x must get to the ranks too, if not within the run
   } else {
-    Axis& axis = geometry.axes[split_axis(partition)];
-    axis.output = ceil_div(axis.output, ranks);
-    Index const halo = lesser(axis.reach(axis.output), axis.input) - axis.input / ranks;
-    sent = ranks > 1 ? whole_x / real(axis.input) * real(greater<Index>(halo, 0)) : 0;
+    std::array<double, 3> own{};
+    std::array<double, 3> halo{};
+    for (int i = 0; i < 3; ++i) {
+      Axis& axis = geometry.axes[i];
+      int const parts = blocks_of(replica)[i];
+      axis.output = ceil_div(axis.output, parts);
+      own[i] = real(axis.input) / parts;
+      halo[i] = real(greater<Index>(lesser(axis.reach(axis.output), axis.input) - axis.input / parts, 0));
+    }
+    sent = real(geometry.batch * all_inputs) * size_of_margin(own, halo);
+    if (replica.partition == Conv3dPartition::blocks) x = 3 * x;  // a block is copied to lie among its halos
   }
   Extent const extent = geometry.extent();
   double const rows =
@@ -42,42 +92,4 @@ double estimate(Geometry geometry, int ranks, Conv3dPartition partition) {
   return y * real(geometry.inputs * geometry.taps()) + per_value_read * (x + y + weights) + per_value_sent * sent;
 }
 
-}  // namespace
-
-bool splits_input_channels(Conv3dPartition partition) {
-  return partition == Conv3dPartition::input_channels || partition == Conv3dPartition::input_channels_scattered;
-}
-
-int split_axis(Conv3dPartition partition) {
-  return greater(-1, static_cast<int>(partition) - static_cast<int>(Conv3dPartition::frames));
-}
-
-std::vector<Range> even_shards(Geometry const& geometry, Conv3dPartition partition, int ranks) {
-  int const axis = split_axis(partition);
-  Index const size = axis >= 0                                       ? geometry.axes[axis].input
-                     : partition == Conv3dPartition::output_channels ? geometry.groups * geometry.outputs
-                                                                     : geometry.inputs;
-  std::vector<Range> shards(ranks);
-  for (int rank = 0; rank < ranks; ++rank) shards[rank] = even_part(size, ranks, rank);
-  return shards;
-}
-
-Conv3dPartition cheapest_partition(Geometry const& geometry, int ranks,
-                                   std::initializer_list<Conv3dPartition> choices) {
-  if (ranks == 1) return *choices.begin();
-  return *std::min_element(choices.begin(), choices.end(), [&](Conv3dPartition a, Conv3dPartition b) {
-    return estimate(geometry, ranks, a) < estimate(geometry, ranks, b);
-  });
-}
-
-}  // namespace conv3d
-
-Conv3dPartition cheapest_conv3d_partition(Shape const& x, Shape const& weight, Conv3dOptions const& options,
-                                          int ranks) {
-  using P = Conv3dPartition;
-  if (ranks < 1) throw InputError("ranks", "ranks = " + std::to_string(ranks) + ": it must be at least 1");
-  return conv3d::cheapest_partition(conv3d::geometry_of(x, weight, options), ranks,
-                                    {P::frames, P::rows, P::columns, P::output_channels, P::input_channels_scattered});
-}
-
-}  // namespace shardops
+}  // namespace shardops::conv3d
