@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(shardops VERSION 0.1.0 DESCRIPTION "Distributed tensor operators on Kokkos" LANGUAGES C CXX)
 
 include(CMakeDependentOption)
-option(SHARDOPS_PROGRAM "Build the program, which needs HDF5, toml++, CLI11 and liblzf" ${PROJECT_IS_TOP_LEVEL})
+option(SHARDOPS_PROGRAM "Build the program, which needs HDF5 and more: see docs/library.md" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(SHARDOPS_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} SHARDOPS_PROGRAM OFF)
 option(SHARDOPS_WERROR "Treat warnings as errors" OFF)
 option(SHARDOPS_SANITIZE "Build with AddressSanitizer, UBSan and Kokkos's bounds checks" OFF)

@@ -66,8 +66,10 @@ shardops_library(shardops_deck deck)
 target_link_libraries(shardops_deck PUBLIC shardops_core PRIVATE tomlplusplus::tomlplusplus)
 
 shardops_library(shardops_io io)
-target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR})
-target_link_libraries(shardops_io PUBLIC shardops_core PRIVATE ${HDF5_HL_LIBRARIES} HDF5::HDF5 ${LZF_LIBRARY})
+target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR} ${NETCDF_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
+target_link_libraries(shardops_io PUBLIC shardops_core
+                      PRIVATE ${HDF5_HL_LIBRARIES} HDF5::HDF5 ${LZF_LIBRARY} ${NETCDF_LIBRARY} ${ZIP_LIBRARY}
+                              nlohmann_json::nlohmann_json)
 
 shardops_library(shardops_run run)
 target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops)

@@ -45,6 +45,19 @@ if(SHARDOPS_PROGRAM)
   find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf)
   find_library(LZF_LIBRARY lzf)
   shardops_need(LZF_LIBRARY "liblzf" "apt-get install liblzf-dev")
+  # The CMake packages of these two need more than their libraries: Debian's libzip wants its programs, for one.
+  # Debian names the netCDF that shares our HDF5 netcdf_mpi, and keeps its header below the library.
+  find_library(NETCDF_LIBRARY NAMES netcdf_mpi netcdf NAMES_PER_DIR)
+  cmake_path(GET NETCDF_LIBRARY PARENT_PATH netcdf_folder)
+  find_path(NETCDF_INCLUDE_DIR netcdf.h HINTS ${netcdf_folder}/netcdf/mpi/include ${netcdf_folder}/../include)
+  set(netcdf_cure "apt-get install libnetcdf-mpi-dev, or load the module that was built with your HDF5")
+  shardops_need(NETCDF_LIBRARY "netCDF-C" "${netcdf_cure}")
+  shardops_need(NETCDF_INCLUDE_DIR "netcdf.h" "${netcdf_cure}")
+  find_path(ZIP_INCLUDE_DIR zip.h)
+  find_library(ZIP_LIBRARY zip)
+  shardops_need(ZIP_LIBRARY "libzip" "apt-get install libzip-dev")
+  find_package(nlohmann_json 3 QUIET)
+  shardops_need(nlohmann_json_FOUND "nlohmann-json 3" "apt-get install nlohmann-json3-dev")
 endif()
 
 # Sets NAME_INCLUDE_DIR and NAME_LIBRARY for an optional GPU library: from NAME_ROOT, NAME_HOME, the system, the toolkit,

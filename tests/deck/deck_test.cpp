@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "shardops/core/error.hpp"
+#include "shardops/deck/format.hpp"
 #include "shardops/deck/spelling.hpp"
 
 namespace shardops::deck {
@@ -134,6 +135,17 @@ TEST(Deck, PathsStartAtTheDeckOrAtTheCurrentFolder) {
               testing::ElementsAre("/jobs/a[1]/b", "/a"));
   EXPECT_THAT(refusal(step + "x = 'in.h5'"), HasSubstr("FILE:/DATASET"));
   EXPECT_THAT(refusal(step + "x = { file = 'a', dataset = 'x', axis = 1 }"), HasSubstr("has no key \"axis\""));
+}
+
+TEST(Deck, TensorsWithoutADatasetOrWithSeveral) {
+  auto const written = [](std::string const& x) { return to_toml(keys_of("x = " + x).tensor("x")); };
+  EXPECT_EQ(written("'a.npy'"), R"({ file = "/jobs/a[1]/a.npy" })");
+  EXPECT_EQ(written("{ files = '/p*', stack = 0 }"), R"({ files = "/p*", stack = 0 })");
+  std::string const stack = R"({ files = "/p*", dataset = ["u", "v"], stack = -1, axis = 1, slice = "2:, 0" })";
+  EXPECT_EQ(written(stack), stack);
+  EXPECT_THAT(refusal(step + "x = { file = 'a', dataset = ['u'] }"), HasSubstr("needs stack = AXIS"));
+  EXPECT_THAT(refusal(step + "x = { file = 'a', dataset = [], stack = 0 }"), HasSubstr("one or more names"));
+  EXPECT_THAT(refusal(step + "x = { files = 'p*', stack = 0, axis = 1 }"), HasSubstr("leave one out"));
 }
 
 TEST(Deck, TheResolvedDeckSaysTheSameFromAnyFolder) {

@@ -14,3 +14,9 @@ endforeach()
 # The output's name has a colon, which ROMIO reads in its own way.
 shardops_add_test(io.output.romio RANKS 2 COMMAND $<TARGET_FILE:test_output> --gtest_filter=*HoldsWholeTensors*
                   ENVIRONMENT OMPI_MCA_io_romio321_priority=100 OMPI_MCA_io_romio341_priority=100)
+
+shardops_test_program(formats SOURCES files.cpp formats/savers.cpp formats/classic_test.cpp formats/flat_test.cpp
+                      formats/headers_test.cpp formats/slice_test.cpp
+                      LIBRARIES test_program shardops_io HDF5::HDF5 ${NETCDF_LIBRARY} ${ZIP_LIBRARY} GTest::gmock_main)
+target_include_directories(test_formats SYSTEM PRIVATE ${NETCDF_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
+shardops_add_test(io.formats COMMAND $<TARGET_FILE:test_formats>)

@@ -285,9 +285,9 @@ TEST_F(Formats, RefusesADamagedChunk) {
 TEST_F(Formats, SaysWhatAFileIsInstead) {
   EXPECT_THAT(message(), mentions({"a.h5", "No such file"}));
   for (auto const& [head, cure] : std::vector<std::pair<std::string, std::string>>{{"", "empty"},
-                                                                                   {"CDF\2", "nccopy"},
+                                                                                   {"GRIB", "cdo"},
                                                                                    {"MATLAB 5.0 MAT-file", "-v7.3"},
-                                                                                   {"\x93NUMPY", "h5py"},
+                                                                                   {"\x1f\x8b", "gunzip"},
                                                                                    {"1,2", "not an HDF5"}}) {
     folder.write("a.h5", head);
     EXPECT_THAT(message(), mentions({"a.h5", cure}));

@@ -76,6 +76,7 @@ std::vector<std::string> const values{
     "{ random = 'normal', shape = [0, 4] }",
     "{ random = 'uniform', shape = [2, 3, 4], permute = [2, 0, 1], flip = [1], reshape = [-1, 2] }",
     "{ random = 'normal', shape = [1, 2, 1048576, 1048576, 1048576] }",
+    "{ random = 'normal', shape = [4, 6, 8], slice = '1, None, 1:-1:3' }",
     "{ files = '*', dataset = 'x', axis = 1 }",
     "[{ type = 'silu' }]"};
 

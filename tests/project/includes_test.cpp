@@ -29,7 +29,7 @@ std::map<std::string, std::set<std::string>> const users{
     {"hdf5", {"io"}},     {"H5", {"io"}},        {"nccl", {"comm"}},
     {"rccl", {"comm"}},   {"toml++", {"deck"}},  {"Kokkos", {"exec"}},
     {"cublas", {"exec"}}, {"rocblas", {"exec"}}, {"mpi", {"core", "comm", "io", "run"}},
-    {"cudnn", {"exec"}}};
+    {"cudnn", {"exec"}},  {"netcdf", {"io"}},    {"zip.h", {"io"}}};
 
 std::string part(fs::path const& path, int index) { return std::next(path.begin(), index)->string(); }
 

@@ -10,16 +10,21 @@
 
 namespace shardops {
 
-/// A dataset in one HDF5 file, or the same dataset of several, joined along `axis`.
+/// A dataset in one file, or the same dataset of several, joined along `axis`.
 struct StoredTensor {
   /// Absolute. With `glob`, one pattern, in which the deck's own folder is escaped with backslashes.
   std::vector<std::string> files;
   bool glob = false;
+  /// Empty for a .npy file, whose one array has no name.
   std::string dataset;
   /// Counts from the end if negative.
   Index axis = 0;
   /// 16-bit integer or opaque data holds bfloat16 bits.
   bool as_bfloat16 = false;
+  /// If there are any, they take the place of `dataset`, and are stacked. `axis` is one of their own.
+  std::vector<std::string> datasets{};
+  /// The place of a new axis, which counts `datasets`, or else the files.
+  std::optional<Index> stack{};
 };
 
 /// Values that depend on the seed and on their index in the whole tensor alone.
@@ -38,13 +43,15 @@ struct StepTensor {
   std::string name;
 };
 
-/// Where a deck says that a tensor comes from, and how to rearrange it, in the order of the members.
+/// Where a deck says that a tensor comes from, and how to rearrange it: `slice`, and then the others in order.
 struct TensorForm {
   std::variant<StoredTensor, RandomTensor, StepTensor> origin;
   std::optional<std::vector<Index>> permute;
   std::vector<Index> flip;
   /// One side may be -1.
   std::optional<Shape> reshape;
+  /// What NumPy would have between the brackets.
+  std::string slice{};
 };
 
 }  // namespace shardops

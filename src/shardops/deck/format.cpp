@@ -7,6 +7,12 @@ namespace {
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
 
+std::string list_of(std::vector<std::string> const& texts) {
+  std::string list;
+  for (std::string const& text : texts) list += (list.empty() ? "" : ", ") + in_quotes(text);
+  return "[" + list + "]";
+}
+
 std::string origin_keys(StoredTensor const& stored) {
   std::string text;
   if (stored.glob) {
@@ -14,10 +20,11 @@ std::string origin_keys(StoredTensor const& stored) {
   } else if (stored.files.size() == 1) {
     text = "file = " + in_quotes(stored.files[0]);
   } else {
-    for (std::string const& file : stored.files) text += (text.empty() ? "files = [" : ", ") + in_quotes(file);
-    text += "]";
+    text = "files = " + list_of(stored.files);
   }
-  text += ", dataset = " + in_quotes(stored.dataset);
+  if (!stored.dataset.empty()) text += ", dataset = " + in_quotes(stored.dataset);
+  if (!stored.datasets.empty()) text += ", dataset = " + list_of(stored.datasets);
+  if (stored.stack) text += fmt::format(", stack = {}", *stored.stack);
   if (stored.axis != 0 && (stored.glob || stored.files.size() > 1)) text += fmt::format(", axis = {}", stored.axis);
   return stored.as_bfloat16 ? text + ", as = \"bfloat16\"" : text;
 }
@@ -45,6 +52,7 @@ struct ValueFormatter {
     }
     auto const* const stored = std::get_if<StoredTensor>(&form.origin);
     std::string text = stored != nullptr ? origin_keys(*stored) : origin_keys(std::get<RandomTensor>(form.origin));
+    if (!form.slice.empty()) text += ", slice = " + in_quotes(form.slice);
     if (form.permute) text += ", permute = " + to_string(*form.permute);
     if (!form.flip.empty()) text += ", flip = " + to_string(form.flip);
     if (form.reshape) text += ", reshape = " + to_string(*form.reshape);

@@ -6,17 +6,21 @@
 namespace shardops::deck {
 namespace {
 
-constexpr char const* forms = R"("FILE:/DATASET", "@STEP/NAME", or a table with file, files or random)";
+constexpr char const* forms = R"("FILE:/DATASET", "FILE.npy", "@STEP/NAME", or a table with file, files or random)";
 
 Schema with_options(Schema schema) {
   if (schema.find("dataset") != nullptr) {
+    schema.keys.push_back(
+        Key("stack", Type::integer, "the place of a new axis that counts the listed datasets, or else the files")
+            .optional());
     schema.keys.push_back(Key("as", Type::choice, "16-bit integer or opaque data holds the bits of this type")
                               .one_of({"bfloat16"})
                               .optional());
   }
   schema.keys.insert(
       schema.keys.end(),
-      {Key("permute", Type::integers, "the new order of the axes, as in numpy.transpose").optional(),
+      {Key("slice", Type::text, R"(what to keep, as NumPy indexes with positive steps: "4, :, 1:-1, ::2")").optional(),
+       Key("permute", Type::integers, "the new order of the axes, after slice, as in numpy.transpose").optional(),
        Key("flip", Type::integers, "axes to reverse, after permute").or_single().optional(),
        Key("reshape", Type::integers, "the new shape, after flip; one side may be -1").at_least(-1).optional()});
   return schema;
@@ -36,6 +40,14 @@ std::string glob_pattern(std::string const& pattern, Setting const& setting) {
   return (std::filesystem::path(folder) / pattern).string();
 }
 
+/// A .npy file has no names inside. PyTorch's files pass too, so that they are refused with their cure.
+bool may_stand_alone(std::string_view text) {
+  auto const ends_with = [&](std::string_view end) {
+    return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
+  };
+  return ends_with(".npy") || ends_with(".pt") || ends_with(".pth");
+}
+
 TensorForm from_string(std::string const& text, Setting const& setting) {
   TensorForm form;
   if (auto const colon = text.rfind(":/"); colon != std::string::npos && text.find('\0') == std::string::npos) {
@@ -43,6 +55,10 @@ TensorForm from_string(std::string const& text, Setting const& setting) {
     stored.files = {file_path(text.substr(0, colon), setting)};
     stored.dataset = text.substr(colon + 1);
     form.origin = stored;
+    return form;
+  }
+  if (may_stand_alone(text)) {
+    form.origin = StoredTensor{{file_path(text, setting)}, false, ""};
     return form;
   }
   if (setting.typed && text.rfind('{', 0) == 0) {
@@ -64,6 +80,18 @@ std::vector<std::string> listed_files(Setting const& files) {
   return paths;
 }
 
+std::vector<std::string> listed_datasets(Setting const& datasets) {
+  toml::array const& list = *datasets.node->as_array();
+  if (!list.is_homogeneous(toml::node_type::string))
+    datasets.refuse("is neither a name nor a list of one or more names");
+  std::vector<std::string> names;
+  for (toml::node const& item : list) {
+    std::string const& name = names.emplace_back(item.as_string()->get());
+    if (name.empty() || name.find('\0') != std::string::npos) datasets.refuse("has an item that is no name");
+  }
+  return names;
+}
+
 TensorForm from_table(Setting const& setting) {
   auto settings = settings_of(*setting.node->as_table(), *setting.author);
   auto const& schemas = tensor_schemas();
@@ -77,13 +105,15 @@ TensorForm from_table(Setting const& setting) {
 
   StoredTensor stored;
   for (Setting& each : settings) {
-    if (each.key != "files" || !each.node->is_array()) continue;
-    stored.files = listed_files(each);
-    each.typed = "";  // lets the list pass where the schema has the glob
+    if ((each.key != "files" && each.key != "dataset") || !each.node->is_array()) continue;
+    if (each.key == "files") stored.files = listed_files(each);
+    if (each.key == "dataset") stored.datasets = listed_datasets(each);
+    each.typed = "";  // lets the list pass where the schema has a string
   }
   Keys const keys = validate(settings, *schema, "", setting.origin());
 
   TensorForm form;
+  if (keys.has("slice")) form.slice = keys.text("slice");
   if (keys.has("permute")) form.permute = keys.integers("permute");
   if (keys.has("flip")) form.flip = keys.integers("flip");
   if (keys.has("reshape")) form.reshape = keys.integers("reshape");
@@ -96,7 +126,14 @@ TensorForm from_table(Setting const& setting) {
   if (stored.glob) stored.files = {glob_pattern(keys.text("files"), setting)};
   if (keys.has("file")) stored.files = {file_path(keys.text("file"), setting)};
   if (keys.has("axis")) stored.axis = keys.integer("axis");
-  stored.dataset = keys.text("dataset");
+  if (keys.has("dataset")) stored.dataset = keys.text("dataset");
+  if (keys.has("stack")) stored.stack = keys.integer("stack");
+  if (!stored.datasets.empty() && !stored.stack) {
+    find_setting(settings, "dataset")->refuse("is a list, which needs stack = AXIS: the place of the new axis");
+  }
+  if (stored.datasets.empty() && stored.stack && stored.axis != 0) {
+    find_setting(settings, "axis")->refuse("would join the files, which stack puts on a new axis: leave one out");
+  }
   stored.as_bfloat16 = keys.has("as");
   form.origin = stored;
   return form;
@@ -105,10 +142,12 @@ TensorForm from_table(Setting const& setting) {
 }  // namespace
 
 std::vector<Schema> const& tensor_schemas() {
-  static Key const dataset("dataset", Type::text, "its path inside the file");
+  static Key const dataset =
+      Key("dataset", Type::text, "its name inside the file; or a list of names, with stack").optional("none, for .npy");
   static std::vector<Schema> const schemas{
-      with_options(
-          {"a tensor in a file", "", {Key("file", Type::text, "an HDF5, NetCDF-4 or MATLAB 7.3 file"), dataset}}),
+      with_options({"a tensor in a file",
+                    "",
+                    {Key("file", Type::text, "an HDF5, NetCDF, .npy, .npz, safetensors or MATLAB 7.3 file"), dataset}}),
       with_options(
           {"a tensor in part files",
            "",

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "shardops/io/hdf5/dataset.hpp"
+#include "shardops/io/hdf5/encoding.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/netcdf.hpp"
 #include "shardops/io/hdf5/scale.hpp"

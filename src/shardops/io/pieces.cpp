@@ -61,9 +61,45 @@ Shape cell_of(Shape const& extent, Shape const& unit, Index limit) {
 }
 
 void for_each_cell(Box const& box, Shape const& anchor, Shape const& cell, FunctionRef<void(Box const&)> visit) {
+  Lattice::everywhere(box.size()).for_each_cell(box, anchor, cell, visit);
+}
+
+Box Lattice::inside(Box box) const {
+  for (std::size_t axis = 0; axis < box.size(); ++axis) {
+    auto const index_from = [&](Index at) { return ceil_div(std::max<Index>(at - first[axis], 0), step[axis]); };
+    box[axis] = {index_from(box[axis].begin), index_from(box[axis].end)};
+  }
+  return box;
+}
+
+Box Lattice::around(Box box) const {
+  for (std::size_t axis = 0; axis < box.size(); ++axis) {
+    box[axis] = {first[axis] + box[axis].begin * step[axis], first[axis] + (box[axis].end - 1) * step[axis] + 1};
+  }
+  return box;
+}
+
+Shape Lattice::strides_in(Box const& held) const {
+  Shape stride = strides(extents(held));
+  for (std::size_t axis = 0; axis < stride.size(); ++axis) stride[axis] *= std::min(step[axis], held[axis].size());
+  return stride;
+}
+
+void Lattice::for_each_cluster(Box const& box, std::size_t axes, Index gap, FunctionRef<void(Box const&)> visit) const {
+  Shape const inner = strides(extents(around(box)));
+  Shape cell = extents(box);
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    if (step[axis] - 1 > gap / inner[axis]) cell[axis] = 1;
+  }
+  io::for_each_cell(box, corner_of(box), cell, visit);
+}
+
+void Lattice::for_each_cell(Box const& box, Shape const& anchor, Shape const& cell,
+                            FunctionRef<void(Box const&)> visit) const {
   if (volume(box) == 0) return;
   auto const range_from = [&](std::size_t axis, Index begin) {
-    return Range{begin, begin + std::min(box[axis].end - begin, cell[axis] - (begin - anchor[axis]) % cell[axis])};
+    Index const rest_of_cell = cell[axis] - (first[axis] + begin * step[axis] - anchor[axis]) % cell[axis];
+    return Range{begin, begin + std::min(box[axis].end - begin, ceil_div(rest_of_cell, step[axis]))};
   };
   Box piece(box.size());
   for (std::size_t axis = 0; axis < box.size(); ++axis) piece[axis] = range_from(axis, box[axis].begin);
@@ -129,9 +165,14 @@ int Window::fastest_axis() const {
 }
 
 void copy_values(Window const& from, Window const& to) {
+  copy_numbers(extents(to.box), size_of(to.element), from.part(to.box).first, from.stride, to.first, to.stride);
+}
+
+void copy_numbers(Shape const& extent, Index bytes, std::byte const* from, Shape const& from_stride, std::byte* to,
+                  Shape const& to_stride) {
   std::vector<Axis> axes(2);
-  for (std::size_t axis = 0; axis < to.box.size(); ++axis) {
-    Axis const next{to.box[axis].size(), from.stride[axis], to.stride[axis]};
+  for (std::size_t axis = 0; axis < extent.size(); ++axis) {
+    Axis const next{extent[axis], from_stride[axis], to_stride[axis]};
     if (next.size == 1) continue;
     Axis& last = axes.back();
     if (last.from_stride == next.size * next.from_stride && last.to_stride == next.size * next.to_stride) {
@@ -146,8 +187,12 @@ void copy_values(Window const& from, Window const& to) {
     auto const fastest = std::min_element(axes.begin() + 2, axes.end(), closer);
     std::rotate(fastest, fastest + 1, axes.end());
   }
-  std::byte const* const source = from.part(to.box).first;
-  visit_element(to.element, [&](auto value) { copy_axes<sizeof value>(source, to.first, axes.data(), axes.size()); });
+  auto* const copy = bytes == 1   ? copy_axes<1>
+                     : bytes == 2 ? copy_axes<2>
+                     : bytes == 4 ? copy_axes<4>
+                     : bytes == 8 ? copy_axes<8>
+                                  : copy_axes<16>;
+  copy(from, to, axes.data(), axes.size());
 }
 
 }  // namespace shardops::io

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/io/hdf5/encoding.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/mappings.hpp"
 #include "shardops/io/hdf5/netcdf.hpp"
@@ -141,10 +142,7 @@ class Describer {
     Dataset dataset{found.whole.shape, std::move(found.sources), std::move(files_)};
     if (dataset.slabs.empty()) dataset.slabs.push_back(found.whole);
     if (as_variable) {
-      if (is_bare_dimension(found.dataset)) {
-        throw InputError(address_of(file, name) +
-                         " is a NetCDF dimension that has no variable, and so no values: name a variable");
-      }
+      if (is_bare_dimension(found.dataset)) refuse_bare_dimension(address_of(file, name));
       dataset.has_scales = has_attribute(found.dataset, "DIMENSION_LIST");
       add_padding(found.whole, shape_of_variable(found.dataset), dataset);
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "shardops/core/error.hpp"
+#include "shardops/io/hdf5/netcdf.hpp"
 
 namespace shardops::io {
 namespace {
@@ -101,22 +102,10 @@ Encoding encoding_of_type(hid_t type, bool as_bfloat16, std::string const& addre
   bool const holds_bits = kind == H5T_INTEGER || kind == H5T_OPAQUE || kind == H5T_BITFIELD;
   if (as_bfloat16 && holds_bits && H5Tget_size(type) == 2) return {Number::bfloat16, is_swapped(type)};
   if (as_bfloat16 && !(is_number(kind) && encoding_of_numbers(type).number == Number::bfloat16)) {
-    throw InputError(
-        fmt::format("as = \"bfloat16\" needs 16-bit integer or opaque data, but {} holds {}-bit {}: leave `as` out",
-                    address, 8 * H5Tget_size(type), kind == H5T_FLOAT ? "reals" : "elements"));
+    refuse_as_bfloat16(number_type_of(type), address);
   }
   if (!is_number(kind)) throw InputError(fmt::format("{} holds {}", address, advice_for(kind)));
   return encoding_of_numbers(type);
-}
-
-Number without_sign(Number number) {
-  for (auto const& [with, without] : {std::pair{Number::int8, Number::uint8},
-                                      {Number::int16, Number::uint16},
-                                      {Number::int32, Number::uint32},
-                                      {Number::int64, Number::uint64}}) {
-    if (number == with) return without;
-  }
-  return number;
 }
 
 /// MATLAB stores these two as integers, which are not the array's values.
@@ -129,21 +118,15 @@ void refuse_matlab_stand_ins(hid_t dataset, std::string const& address) {
 
 }  // namespace
 
-Index Encoding::bytes() const { return static_cast<Index>(H5Tget_size(native_type(number))); }
-
-bool Encoding::is_plain(Element element) const {
-  if (swapped || packing.scales()) return false;
-  if (element == Element::int64) return number == Number::int64;
-  Number const same = element == Element::float32   ? Number::float32
-                      : element == Element::float64 ? Number::float64
-                                                    : Number::bfloat16;
-  return number == same;
+NumberType number_type_of(hid_t type) {
+  H5T_class_t const kind = H5Tget_class(type);
+  return {kind == H5T_FLOAT, kind == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_2, H5Tget_size(type)};
 }
 
-bool Encoding::describes(hid_t dataset) const { return encoded_type(dataset) == type; }
+bool describes(Encoding const& encoding, hid_t dataset) { return encoded_type(dataset) == encoding.type; }
 
-Handle Encoding::memory_type(hid_t dataset) const {
-  return widened ? widened_type(Handle(H5Dget_type(dataset))) : Handle(H5Dget_type(dataset));
+Handle memory_type(Encoding const& encoding, hid_t dataset) {
+  return encoding.widened ? widened_type(Handle(H5Dget_type(dataset))) : Handle(H5Dget_type(dataset));
 }
 
 bool holds_numbers(hid_t dataset) {
@@ -158,12 +141,7 @@ Encoding encoding_of(hid_t dataset, bool as_bfloat16, std::string const& address
   Encoding encoding = encoding_of_type(type, as_bfloat16, address);
   encoding.element_shape = element_shape;
   encoding.type = encoded_type(dataset);
-  encoding.packing = packing_of(dataset, type, address);
-  if (is_marked_unsigned(dataset)) encoding.number = without_sign(encoding.number);
-  if (encoding.number == Number::bfloat16 && H5Tget_class(type) != H5T_FLOAT) {
-    // These speak of the integers that hold the bits.
-    encoding.packing.valid_min = encoding.packing.valid_max = encoding.packing.fill = std::nullopt;
-  }
+  apply_attributes(Hdf5Attributes(dataset), number_type_of(type), is_netcdf_variable(dataset), address, encoding);
   return encoding;
 }
 

@@ -1,14 +1,9 @@
 #include "shardops/io/hdf5/input_file.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <string_view>
 
@@ -17,7 +12,6 @@ namespace {
 
 /// HDF5's default of 64 KiB would read far more than a rank's part of each row.
 constexpr std::size_t sieve_bytes = 16 << 10;
-constexpr std::size_t most_listed = 30;
 
 struct ForeignFormat {
   std::string_view signature;
@@ -34,17 +28,6 @@ constexpr std::array<ForeignFormat, 7> foreign_formats{{
     {"version https://git-lfs", "is only a Git LFS pointer: fetch the data with `git lfs pull`"},
 }};
 
-void require_regular_file(std::string const& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
-    throw InputError(fmt::format("cannot open {}: {}", path, std::strerror(errno)));
-  }
-  if (!S_ISREG(status.st_mode)) {
-    throw InputError(
-        fmt::format("{} is {}, not an HDF5 file", path, S_ISDIR(status.st_mode) ? "a folder" : "a stream"));
-  }
-}
-
 std::string diagnosis(std::string const& path, std::string const& reason) {
   std::string head(32, '\0');
   std::ifstream stream(path, std::ios::binary);
@@ -54,7 +37,9 @@ std::string diagnosis(std::string const& path, std::string const& reason) {
     if (head.compare(0, signature.size(), signature) == 0) return advice;
   }
   if (reason.find("truncated") != std::string::npos) return "is truncated: a copy or a write did not end, so redo it";
-  if (reason.find("signature") != std::string::npos) return "is not an HDF5, NetCDF-4 or MATLAB 7.3 file";
+  if (reason.find("signature") != std::string::npos) {
+    return "is not an HDF5 file; tensors can also be read from NetCDF, .npy, .npz, safetensors and MATLAB 7.3";
+  }
   return fmt::format("cannot be opened as HDF5 ({}): {}", reason, cure_for(reason));
 }
 
@@ -72,14 +57,6 @@ bool is_dataset(hid_t file, char const* name) {
   // What is there and does not open must not pass for missing.
   H5L_info_t link{};
   return H5Lget_info(file, name, &link, H5P_DEFAULT) >= 0 && link.type == H5L_TYPE_HARD;
-}
-
-std::string contents_of(hid_t file) {
-  auto names = datasets_in(file);
-  if (names.empty()) return "it has no datasets";
-  std::size_t const more = names.size() - std::min(names.size(), most_listed);
-  names.resize(names.size() - more);
-  return fmt::format("it has {}{}", fmt::join(names, ", "), more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
 /// Why `name` did not open as a dataset.
@@ -119,7 +96,7 @@ Handle open_input(std::string const& path) {
 Handle open_dataset(hid_t file, std::string const& name, hid_t access) {
   hid_t const dataset = H5Dopen2(file, name.c_str(), access);
   if (dataset >= 0) return Handle(dataset);
-  throw InputError(fmt::format("{} {}; {}", file_of(file), absence_of(file, name), contents_of(file)));
+  throw InputError(fmt::format("{} {}; {}", file_of(file), absence_of(file, name), listing_of(datasets_in(file))));
 }
 
 std::vector<std::string> datasets_in(hid_t file) {
@@ -147,10 +124,6 @@ char const* cure_for(std::string const& reason) {
     return "close the program that is writing it, or if that crashed, run `h5clear -s` on it";
   }
   return "it may be damaged, so copy or save it again";
-}
-
-std::string address_of(std::string const& file, std::string const& dataset) {
-  return file + (dataset.rfind('/', 0) == 0 ? ":" : ":/") + dataset;
 }
 
 }  // namespace shardops::io

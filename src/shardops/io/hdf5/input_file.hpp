@@ -5,6 +5,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/io/hdf5/hdf5.hpp"
+#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 
@@ -25,9 +26,6 @@ Handle open_dataset(hid_t file, std::string const& name, hid_t access = H5P_DEFA
 
 /// The paths of all datasets, sorted.
 std::vector<std::string> datasets_in(hid_t file);
-
-/// "FILE:/DATASET"
-std::string address_of(std::string const& file, std::string const& dataset);
 
 /// What to do about a file that HDF5 failed to read for this reason.
 char const* cure_for(std::string const& reason);

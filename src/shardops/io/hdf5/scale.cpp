@@ -4,33 +4,12 @@
 #include <stdexcept>
 
 #include "shardops/io/hdf5/dataset.hpp"
+#include "shardops/io/hdf5/encoding.hpp"
 #include "shardops/io/hdf5/netcdf.hpp"
+#include "shardops/io/read/coordinate_variables.hpp"
 
 namespace shardops::io {
 namespace {
-
-template <class T>
-std::vector<long double> all_values_as(Element element, Dataset const& stored) {
-  std::vector<T> values(volume(stored.shape));
-  if (!values.empty()) read_hyperslabs(stored.slabs, {Window::row_major(whole(stored.shape), element, values.data())});
-  return {values.begin(), values.end()};
-}
-
-void read_scale_numbers(hid_t variable, Scale& scale) {
-  Dataset const stored = describe_variable(file_of(variable), path_of(variable));
-  Handle const type(H5Dget_type(variable));
-  bool const is_packed = stored.slabs[0].encoding.packing.scales();
-  auto const bytes = static_cast<int>(H5Tget_size(type));
-  if (H5Tget_class(type) == H5T_INTEGER && !is_packed) {
-    bool const is_unsigned = H5Tget_sign(type) == H5T_SGN_NONE || is_marked_unsigned(variable);
-    scale.kind = is_unsigned ? Scale::Kind::unsigned_integer : Scale::Kind::signed_integer;
-    scale.bytes = bytes == 1 || bytes == 2 || bytes == 4 ? bytes : 8;
-    scale.numbers = all_values_as<Index>(Element::int64, stored);
-  } else {
-    scale.bytes = bytes <= 4 && !is_packed ? 4 : 8;
-    scale.numbers = all_values_as<double>(Element::float64, stored);
-  }
-}
 
 std::vector<std::string> read_scale_texts(hid_t variable) {
   Handle const type(H5Dget_type(variable));
@@ -68,11 +47,9 @@ std::optional<Scale> read_scale(hid_t variable, int axis) {
       scale.kind = Scale::Kind::text;
       scale.texts = read_scale_texts(variable);
     } else {
-      read_scale_numbers(variable, scale);
+      read_scale_numbers(describe_variable(file_of(variable), path), scale);
     }
-    for (char const* const name : scale_attributes) {
-      if (std::string text = text_attribute(variable, name); !text.empty()) scale.attributes[name] = std::move(text);
-    }
+    copy_scale_attributes(Hdf5Attributes(variable), scale);
     return scale;
   } catch (std::runtime_error const&) {
     return std::nullopt;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "shardops/io/hdf5/encoding.hpp"
+#include "shardops/io/read/encoding.hpp"
 
 namespace shardops::io {
 

@@ -127,21 +127,27 @@ class RandomOrigin : public Origin {
 
   Shape const& shape() const final { return tensor_.shape; }
 
-  void read(std::vector<Window> const& windows) const override {
+  void read(Lattice const& lattice, std::vector<Window> const& windows) const override {
+    // Making so many values that are not wanted costs about as much as starting a new piece.
+    constexpr Index longest_gap = 256;
     Generator generator(tensor_);
     std::vector<std::byte> scratch;
+    auto const make = [&](Window const& piece) {
+      Box const around = lattice.around(piece.box);
+      if (volume(around) == volume(piece.box) && piece.is_row_major()) {
+        fill(generator, Window::row_major(around, piece.element, piece.first));
+      } else {
+        scratch.resize(volume(around) * size_of(piece.element));
+        fill(generator, Window::row_major(around, piece.element, scratch.data()));
+        copy_values({piece.box, piece.element, scratch.data(), lattice.strides_in(around)}, piece);
+      }
+      heartbeat();
+    };
     for (Window const& window : windows) {
-      for_each_piece(window.box, piece_elements, [&](Box const& box) {
-        Window const piece = window.part(box);
-        if (piece.is_row_major()) {
-          fill(generator, piece);
-        } else {
-          scratch.resize(volume(box) * size_of(window.element));
-          Window const made = Window::row_major(box, window.element, scratch.data());
-          fill(generator, made);
-          copy_values(made, piece);
-        }
-        heartbeat();
+      Box const around = lattice.around(window.box);
+      Shape const cell = cell_of(extents(around), Shape(around.size(), 1), piece_elements);
+      lattice.for_each_cell(window.box, corner_of(around), cell, [&](Box const& box) {
+        lattice.for_each_cluster(box, box.size(), longest_gap, [&](Box const& cluster) { make(window.part(cluster)); });
       });
     }
   }

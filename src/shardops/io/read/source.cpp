@@ -9,6 +9,7 @@
 #include "shardops/core/error.hpp"
 #include "shardops/io/read/origin.hpp"
 #include "shardops/io/read/reshape.hpp"
+#include "shardops/io/read/slice.hpp"
 
 namespace shardops::io {
 namespace {
@@ -50,13 +51,14 @@ Shape permuted(Shape const& shape, std::vector<Index> const& order) {
   return result;
 }
 
-/// Applies permute, flip and reshape by changing the windows that the origin is asked to fill.
+/// Applies slice, permute, flip and reshape by changing the windows that the origin is asked to fill.
 class ArrangedSource : public Source {
  public:
   ArrangedSource(std::unique_ptr<Origin> origin, TensorForm const& form)
       : origin_(std::move(origin)),
-        order_(order_of_axes(form, origin_->shape())),
-        permuted_(permuted(origin_->shape(), order_)),
+        slice_(origin_->shape(), form.slice),
+        order_(order_of_axes(form, slice_.shape())),
+        permuted_(permuted(slice_.shape(), order_)),
         flipped_(distinct_axes("flip", form.flip, permuted_)),
         reshape_(permuted_, form.reshape.value_or(permuted_)) {
     std::sort(flipped_.begin(), flipped_.end());
@@ -80,7 +82,7 @@ class ArrangedSource : public Source {
     }
     reshape_.read(windows, [&](std::vector<Window> parts) {
       for (Window& part : parts) part = in_origin(part);
-      origin_->read(parts);
+      origin_->read(slice_.lattice(), parts);
     });
   }
 
@@ -93,7 +95,7 @@ class ArrangedSource : public Source {
       std::vector<double> values(volume(piece));
       reshape_.read({Window::row_major(piece, Element::float64, values.data())}, [&](std::vector<Window> parts) {
         for (Window& part : parts) part = in_origin(part);
-        origin_->read_masked(parts);
+        origin_->read_masked(slice_.lattice(), parts);
       });
       auto const found = std::find_if(values.begin(), values.end(), [](double value) { return std::isnan(value); });
       if (found != values.end()) first = index_in(piece, found - values.begin());
@@ -102,23 +104,24 @@ class ArrangedSource : public Source {
   }
 
   Coordinates coordinates() const override {
-    return rearranged(origin_->coordinates(), [&](int axis) { return fate_of(axis); });
+    Coordinates sliced = rearranged(origin_->coordinates(), [&](int axis) { return slice_.fate_of(axis); });
+    return rearranged(std::move(sliced), [&](int axis) { return fate_of(axis); });
   }
 
   std::vector<std::string> files() const override { return origin_->files(); }
 
   std::string fingerprint() const override {
-    return fmt::format("{} permute {} flip {} shape {}", origin_->fingerprint(), to_string(order_), to_string(flipped_),
-                       to_string(shape()));
+    return fmt::format("{}{} permute {} flip {} shape {}", origin_->fingerprint(), slice_.fingerprint(),
+                       to_string(order_), to_string(flipped_), to_string(shape()));
   }
 
  private:
   bool is_flipped(Index axis) const { return std::binary_search(flipped_.begin(), flipped_.end(), axis); }
 
-  AxisFate fate_of(int stored_axis) const {
+  AxisFate fate_of(int sliced_axis) const {
     for (int axis = 0; axis < static_cast<int>(shape().size()); ++axis) {
       auto const before = reshape_.axis_before(axis);
-      if (!before || order_[*before] != stored_axis) continue;
+      if (!before || order_[*before] != sliced_axis) continue;
       return is_flipped(*before) ? AxisFate{axis, shape()[axis] - 1, -1, shape()[axis]} : AxisFate{axis};
     }
     return {};
@@ -137,10 +140,11 @@ class ArrangedSource : public Source {
       result.box[order_[axis]] = range;
       result.stride[order_[axis]] = stride;
     }
-    return result;
+    return slice_.on_lattice(result);
   }
 
   std::unique_ptr<Origin> origin_;
+  Slice slice_;
   std::vector<Index> order_;
   Shape permuted_;
   std::vector<Index> flipped_;

@@ -1,15 +1,16 @@
-// Tensors in files: one dataset, or the same one of several part files, joined.
+// Tensors in files: one dataset or a stack of several, in one file or joined from part files.
 
 #include <fmt/format.h>
 #include <glob.h>
 
 #include <algorithm>
 
-#include "shardops/io/hdf5/coordinates.hpp"
-#include "shardops/io/hdf5/dataset.hpp"
-#include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/core/error.hpp"
+#include "shardops/io/formats/formats.hpp"
+#include "shardops/io/read/coordinate_variables.hpp"
 #include "shardops/io/read/file_stamps.hpp"
 #include "shardops/io/read/origin.hpp"
+#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {
@@ -41,77 +42,145 @@ std::vector<std::string> matches_of(std::string const& pattern) {
   return files;
 }
 
+/// Puts `part` after what `whole` has on `axis`. They have the same other sides.
+void append_dataset(Dataset part, int axis, Dataset& whole) {
+  Index const offset = whole.shape[axis];
+  whole.shape[axis] = checked_sum(offset, part.shape[axis]);
+  volume(whole.shape);
+  whole.files.merge(part.files);
+  for (Hyperslab& slab : part.slabs) {
+    slab.in_tensor[axis].begin += offset;
+    slab.in_tensor[axis].end += offset;
+    whole.slabs.push_back(std::move(slab));
+  }
+}
+
+Dataset with_new_axis(Dataset dataset, int axis) {
+  dataset.shape.insert(dataset.shape.begin() + axis, 1);
+  for (Hyperslab& slab : dataset.slabs) slab.in_tensor.insert(slab.in_tensor.begin() + axis, {0, 1});
+  return dataset;
+}
+
 class StoredOrigin : public Origin {
  public:
   explicit StoredOrigin(StoredTensor const& tensor)
-      : parts_(tensor.glob ? matches_of(tensor.files.at(0)) : tensor.files), dataset_(tensor.dataset) {
-    if (parts_.empty()) throw InputError("the list of files is empty");
-    for (std::size_t i = 0; i < parts_.size(); ++i) {
-      Dataset part = describe_variable(parts_[i], dataset_, tensor.as_bfloat16);
-      if (part.has_scales) with_scales_.push_back({parts_[i], i > 0 ? joined_.shape[axis_] : 0});
-      stamps_.add_part(parts_[i], part.files);
-      if (i > 0) {
-        append(std::move(part), parts_[i]);
-      } else {
+      : names_(tensor.datasets.empty() ? std::vector{tensor.dataset} : tensor.datasets) {
+    auto const files = tensor.glob ? matches_of(tensor.files.at(0)) : tensor.files;
+    if (files.empty()) throw InputError("the list of files is empty");
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      std::vector<Dataset> layers = layers_in(files[i], tensor.as_bfloat16);
+      if (i == 0) choose_axes(tensor, files, layers[0].shape);
+      auto const labelled =
+          std::find_if(layers.begin(), layers.end(), [](Dataset const& each) { return each.has_scales; });
+      if (labelled != layers.end()) {
+        with_scales_.push_back(
+            {files[i], names_[labelled - layers.begin()], labelled->slabs[0].format, joined_length()});
+      }
+      add_sides(layers[0].shape, files[i]);
+      Dataset part = stacked(std::move(layers));
+      stamps_.add_part(files[i], part.files);
+      if (i == 0) {
         joined_ = std::move(part);
-        axis_ = joining_axis(tensor.axis);
+      } else {
+        append_dataset(std::move(part), axis_ < 0 ? stack_ : after_stacking(axis_), joined_);
       }
     }
-    if (with_scales_.size() > 1) joined_coordinates(with_scales_, dataset_, axis_, 0);  // refuses other grids
-    fingerprint_ += fmt::format("{} axis {} bfloat16 {}", address_of("", dataset_), axis_, tensor.as_bfloat16);
+    if (with_scales_.size() > 1) joined_coordinates(with_scales_, axis_, 0);  // refuses other grids
+    for (std::string const& name : names_) options_ += address_of("", name);
+    options_ += fmt::format(" axis {} bfloat16 {}", axis_, tensor.as_bfloat16);
+    if (stack_ >= 0) options_ += fmt::format(" stack {}", stack_);
   }
 
   Shape const& shape() const override { return joined_.shape; }
-  void read(std::vector<Window> const& windows) const override { read_hyperslabs(joined_.slabs, windows); }
   std::vector<std::string> files() const override { return {joined_.files.begin(), joined_.files.end()}; }
+  std::string fingerprint() const override { return stamps_.fingerprint(options_); }
 
-  std::string fingerprint() const override { return stamps_.fingerprint(fingerprint_); }
+  void read(Lattice const& lattice, std::vector<Window> const& windows) const override {
+    reader_.read(joined_.slabs, lattice, windows);
+  }
 
-  void read_masked(std::vector<Window> const& windows) const override {
+  void read_masked(Lattice const& lattice, std::vector<Window> const& windows) const override {
     auto slabs = joined_.slabs;
     for (Hyperslab& slab : slabs) slab.encoding.packing.masks_fill = slab.encoding.bytes() > 1;
-    read_hyperslabs(slabs, windows);
+    reader_.read(slabs, lattice, windows);
   }
 
   Coordinates coordinates() const override {
-    return joined_coordinates(with_scales_, dataset_, axis_, shape().empty() ? 0 : shape()[axis_]);
+    return rearranged(joined_coordinates(with_scales_, axis_, joined_length()),
+                      [&](int axis) { return AxisFate{after_stacking(axis)}; });
   }
 
  private:
-  int joining_axis(Index axis) const {
-    auto const rank = static_cast<Index>(joined_.shape.size());
-    if (axis == 0 && parts_.size() == 1) return 0;
-    if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
-    throw InputError(fmt::format("axis is {}, but {} has {} axes, with the shape {}", axis,
-                                 address_of(parts_[0], dataset_), rank, to_string(joined_.shape)));
+  int after_stacking(int axis) const { return stack_ >= 0 && axis >= stack_ ? axis + 1 : axis; }
+  Index joined_length() const { return axis_ < 0 || sides_.empty() ? 0 : sides_[axis_]; }
+
+  /// The named datasets of a file, which have one shape.
+  std::vector<Dataset> layers_in(std::string const& file, bool as_bfloat16) const {
+    std::vector<Dataset> layers;
+    for (std::string const& name : names_) {
+      Dataset const& layer = layers.emplace_back(describe_array(file, name, as_bfloat16));
+      if (names_.size() > 1 && layer.slabs[0].format == Format::npy) {
+        throw InputError(file + " has one array, not a list of datasets: to stack .npy files, list them in `files`");
+      }
+      if (layer.shape == layers[0].shape) continue;
+      throw InputError(fmt::format("stack needs datasets of one shape, but {} has {}, and {} has {}",
+                                   address_of(file, names_[0]), to_string(layers[0].shape), name,
+                                   to_string(layer.shape)));
+    }
+    return layers;
   }
 
-  void append(Dataset part, std::string const& file) {
-    Index const offset = joined_.shape[axis_];
-    Shape others = part.shape;
-    if (others.size() == joined_.shape.size()) others[axis_] = offset;
-    if (others != joined_.shape) {
-      throw InputError(
-          fmt::format("{} has the shape {}, but the parts before it make {}: they may differ on axis {} only",
-                      address_of(file, dataset_), to_string(part.shape), to_string(joined_.shape), axis_));
+  void choose_axes(StoredTensor const& tensor, std::vector<std::string> const& files, Shape const& first) {
+    auto const rank = static_cast<Index>(first.size());
+    auto const among = [&](Index count, char const* key, Index axis, std::string const& cure) {
+      if (axis >= -count && axis < count) return static_cast<int>(axis < 0 ? axis + count : axis);
+      throw InputError(fmt::format("{} is {}, but {} has {} axes, with the shape {}{}", key, axis,
+                                   address_of(files[0], names_[0]), rank, to_string(first), cure));
+    };
+    if (tensor.stack)
+      stack_ = among(rank + 1, "stack", *tensor.stack, fmt::format(": the new one may be 0 to {}", rank));
+    if (tensor.stack && tensor.datasets.empty()) {
+      axis_ = -1;
+    } else if (tensor.axis != 0 || files.size() > 1) {
+      axis_ = among(rank, "axis", tensor.axis, rank == 0 ? ": stack = 0 lines scalars up" : "");
     }
-    joined_.shape[axis_] = checked_sum(offset, part.shape[axis_]);
-    volume(joined_.shape);
-    joined_.files.merge(part.files);
-    for (Hyperslab& slab : part.slabs) {
-      slab.in_tensor[axis_].begin += offset;
-      slab.in_tensor[axis_].end += offset;
-      joined_.slabs.push_back(std::move(slab));
-    }
+    sides_ = first;
+    if (axis_ >= 0 && rank > 0) sides_[axis_] = 0;
   }
 
-  std::vector<std::string> parts_;
-  std::vector<PartFile> with_scales_;
-  std::string dataset_;
+  void add_sides(Shape const& part, std::string const& file) {
+    bool const joins = axis_ >= 0 && !part.empty() && part.size() == sides_.size();
+    Shape others = part;
+    if (joins) others[axis_] = sides_[axis_];
+    if (others != sides_) {
+      throw InputError(fmt::format(
+          "{} has the shape {}, but the parts before it {} {}: {}", address_of(file, names_[0]), to_string(part),
+          axis_ < 0 ? "have" : "make", to_string(sides_),
+          axis_ < 0 ? "stack needs files of one shape" : fmt::format("they may differ on axis {} only", axis_)));
+    }
+    if (joins) sides_[axis_] = checked_sum(sides_[axis_], part[axis_]);
+  }
+
+  Dataset stacked(std::vector<Dataset> layers) const {
+    if (stack_ < 0) return std::move(layers[0]);
+    Dataset all = with_new_axis(std::move(layers[0]), stack_);
+    for (std::size_t i = 1; i < layers.size(); ++i)
+      append_dataset(with_new_axis(std::move(layers[i]), stack_), stack_, all);
+    return all;
+  }
+
+  std::vector<std::string> names_;
+  /// The axis of the datasets along which the files are joined, or -1 if they are stacked.
   int axis_ = 0;
+  /// The new axis, or -1 if there is none.
+  int stack_ = -1;
+  /// The shape without the new axis.
+  Shape sides_;
   Dataset joined_;
+  std::vector<PartFile> with_scales_;
   FileStamps stamps_;
-  std::string fingerprint_;
+  std::string options_;
+  mutable SlabReader reader_;
 };
 
 }  // namespace

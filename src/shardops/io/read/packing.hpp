@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "shardops/io/hdf5/hdf5.hpp"
+#include "shardops/io/read/attributes.hpp"
 
 namespace shardops::io {
 
@@ -37,9 +37,9 @@ struct Packing : Scaling {
 };
 
 /// From the attributes of a dataset whose numbers are of `type`. Throws InputError, naming `address`.
-Packing packing_of(hid_t dataset, hid_t type, std::string const& address);
+Packing packing_of(Attributes const& attributes, NumberType type, bool is_netcdf, std::string const& address);
 
 /// Whether signed integers stand for unsigned ones. Classic NetCDF had none, and converted files keep its mark.
-bool is_marked_unsigned(hid_t dataset);
+bool is_marked_unsigned(Attributes const& attributes);
 
 }  // namespace shardops::io

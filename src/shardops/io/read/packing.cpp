@@ -1,4 +1,4 @@
-#include "shardops/io/hdf5/packing.hpp"
+#include "shardops/io/read/packing.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "shardops/core/error.hpp"
-#include "shardops/io/hdf5/netcdf.hpp"
 
 namespace shardops::io {
 namespace {
@@ -16,24 +15,24 @@ using Marks = std::vector<long double>;
 /// The attributes that speak of a dataset's stored numbers.
 class MarkReader {
  public:
-  MarkReader(hid_t dataset, hid_t type)
-      : dataset_(dataset),
-        is_real_(H5Tget_class(type) == H5T_FLOAT),
-        is_signed_(H5Tget_class(type) == H5T_INTEGER && H5Tget_sign(type) == H5T_SGN_2),
-        bytes_(H5Tget_size(type)),
+  MarkReader(Attributes const& attributes, NumberType type)
+      : attributes_(attributes),
+        is_real_(type.is_real),
+        is_signed_(type.is_signed_integer),
+        bytes_(type.bytes),
         span_(std::ldexp(1.0L, static_cast<int>(8 * bytes_))),
-        wraps_(is_signed_ && is_marked_unsigned(dataset)) {}
+        wraps_(is_signed_ && is_marked_unsigned(attributes)) {}
 
   /// None unless the type holds every one exactly, as netCDF4-python ignores such an attribute.
   Marks exact(char const* name) const {
-    Marks const marks = number_attribute(dataset_, name).value_or(Marks{});
+    Marks const marks = attributes_.numbers(name).value_or(Marks{});
     return std::all_of(marks.begin(), marks.end(), [&](auto mark) { return holds(mark); }) ? as_read(marks) : Marks{};
   }
 
   /// Outside NetCDF a mark often has a wider type than the data, and is rounded to that when it is used.
   Marks any(char const* name, std::string const& address) const {
-    if (!has_attribute(dataset_, name)) return {};
-    if (auto const marks = number_attribute(dataset_, name)) return as_read(*marks);
+    if (!attributes_.has(name)) return {};
+    if (auto const marks = attributes_.numbers(name)) return as_read(*marks);
     throw InputError(fmt::format("the attribute {} of {} is no number: correct or remove it", name, address));
   }
 
@@ -56,7 +55,7 @@ class MarkReader {
     return marks;
   }
 
-  hid_t dataset_;
+  Attributes const& attributes_;
   bool is_real_;
   bool is_signed_;
   std::size_t bytes_;
@@ -64,33 +63,31 @@ class MarkReader {
   bool wraps_;
 };
 
-double coefficient(hid_t dataset, char const* name, double otherwise, std::string const& address) {
-  if (!has_attribute(dataset, name)) return otherwise;
-  auto const values = number_attribute(dataset, name);
+double coefficient(Attributes const& attributes, char const* name, double otherwise, std::string const& address) {
+  if (!attributes.has(name)) return otherwise;
+  auto const values = attributes.numbers(name);
   if (values && values->size() == 1 && std::isfinite(values->front())) return static_cast<double>(values->front());
   throw InputError(fmt::format("the attribute {} of {} is not one finite number: correct or remove it", name, address));
 }
 
-bool fits_float32(hid_t type) { return H5Tget_size(type) <= (H5Tget_class(type) == H5T_FLOAT ? 4U : 2U); }
+bool fits_float32(NumberType type) { return type.bytes <= (type.is_real ? 4U : 2U); }
 
-bool fits_float32(hid_t dataset, char const* attribute) {
-  return !has_attribute(dataset, attribute) ||
-         fits_float32(Handle(H5Aget_type(Handle(H5Aopen(dataset, attribute, H5P_DEFAULT)))));
+bool fits_float32(Attributes const& attributes, char const* name) {
+  return !attributes.has(name) || fits_float32(attributes.type(name));
 }
 
 }  // namespace
 
-bool is_marked_unsigned(hid_t dataset) {
-  std::string const mark = text_attribute(dataset, "_Unsigned");
+bool is_marked_unsigned(Attributes const& attributes) {
+  std::string const mark = attributes.text("_Unsigned");
   return mark == "true" || mark == "True";
 }
 
-Packing packing_of(hid_t dataset, hid_t type, std::string const& address) {
+Packing packing_of(Attributes const& attributes, NumberType type, bool is_netcdf, std::string const& address) {
   Packing packing;
-  packing.scale = coefficient(dataset, "scale_factor", 1, address);
-  packing.offset = coefficient(dataset, "add_offset", 0, address);
-  MarkReader const marks(dataset, type);
-  bool const is_netcdf = is_netcdf_variable(dataset);
+  packing.scale = coefficient(attributes, "scale_factor", 1, address);
+  packing.offset = coefficient(attributes, "add_offset", 0, address);
+  MarkReader const marks(attributes, type);
   for (char const* const name : {"_FillValue", "missing_value"}) {
     for (long double const mark : is_netcdf ? marks.exact(name) : marks.any(name, address)) {
       if (!std::isnan(mark)) packing.missing.push_back(mark);
@@ -103,13 +100,12 @@ Packing packing_of(hid_t dataset, hid_t type, std::string const& address) {
   if (high.size() == 1 && !std::isnan(high[0])) packing.valid_max = high[0];
   if (!is_netcdf) return packing;
 
-  packing.rounds_product = fits_float32(type) && fits_float32(dataset, "scale_factor");
-  packing.rounds_sum = packing.rounds_product && fits_float32(dataset, "add_offset");
+  packing.rounds_product = fits_float32(type) && fits_float32(attributes, "scale_factor");
+  packing.rounds_sum = packing.rounds_product && fits_float32(attributes, "add_offset");
   Marks const fill = marks.exact("_FillValue");
-  bool const is_packed = has_attribute(dataset, "scale_factor") || has_attribute(dataset, "add_offset");
+  bool const is_packed = attributes.has("scale_factor") || attributes.has("add_offset");
   packing.fill = fill.empty() ? marks.default_fill() : fill[0];
-  packing.masks_fill =
-      fill.empty() && (H5Tget_class(type) == H5T_FLOAT ? H5Tget_size(type) >= 4 : is_packed && H5Tget_size(type) > 1);
+  packing.masks_fill = fill.empty() && (type.is_real ? type.bytes >= 4 : is_packed && type.bytes > 1);
   return packing;
 }
 
