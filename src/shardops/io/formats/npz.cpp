@@ -25,7 +25,7 @@ ZipArchive open_zip(std::string const& file) {
   std::string const reason = zip_error_strerror(&error);
   zip_error_fini(&error);
   // The list of members comes last, so it is what an unfinished archive lacks.
-  refuse_damaged(file, code == ZIP_ER_NOZIP ? "the archive is truncated" : reason);
+  refuse_damaged(file, "it has no list of members, as when it is truncated: " + reason);
 }
 
 bool has_suffix(std::string const& text, std::string const& suffix) {
