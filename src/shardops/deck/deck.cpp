@@ -11,6 +11,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/deck/format.hpp"
+#include "shardops/deck/paths.hpp"
 #include "shardops/deck/spelling.hpp"
 #include "shardops/deck/validate.hpp"
 
@@ -35,6 +36,12 @@ std::string name_for_overrides(std::vector<Setting> const& step) {
   if (Setting const* const name = find_setting(step, "name")) return name->node->value_or(std::string());
   Setting const* const op = find_setting(step, "op");
   return op != nullptr ? canonical(op->node->value_or(std::string())) : "";
+}
+
+std::vector<Setting> top_of(toml::table const& document, Author const& author) {
+  auto top = settings_of(document, author);
+  require_known(top, {"title", "run", "step"}, "the top of a deck, before [run] and [[step]],");
+  return top;
 }
 
 /// [run], then the steps.
@@ -77,14 +84,49 @@ void apply_override(std::string const& text, Override& storage, std::vector<Sect
       {text.substr(dot + 1, equals - dot - 1), storage.value.get("value"), &storage.author, value});
 }
 
-Keys check_run(Section const& section, std::filesystem::path const& deck) {
+void check_for_each(Section const& section, Keys const& keys, std::vector<Keys::Entry>& entries) {
+  if (Setting const* const share = find_setting(section.settings, "for_each_share")) {
+    if (!keys.has("for_each")) share->refuse("has no files to share: set for_each");
+    auto const [number, count] = keys.sides<2>("for_each_share");
+    if (number >= count) share->refuse("is not [i, n] with i from 0 to n - 1");
+  }
+  for (Keys::Entry& entry : entries) {
+    if (entry.name == "for_each")
+      entry.value = glob_pattern(keys.text("for_each"), *find_setting(section.settings, "for_each"));
+  }
+}
+
+Keys check_run(Section const& section, std::filesystem::path const& deck, std::string const& file) {
   Keys const keys = validate(section.settings, run_schema(), "", section.origin);
   std::vector<Keys::Entry> entries = keys.entries();
-  if (!keys.has("output")) entries.insert(entries.begin(), {"output", deck.stem().string() + ".h5", section.origin});
+  check_for_each(section, keys, entries);
+  std::string const stem = keys.has("for_each") ? "{stem}" : deck.stem().string();
+  if (!keys.has("output")) entries.insert(entries.begin(), {"output", stem + ".h5", section.origin});
   auto& output = std::get<std::string>(entries[0].value);
   if (output.empty()) find_setting(section.settings, "output")->refuse("does not name a file");
-  output = std::filesystem::absolute(output).string();
+  if (keys.has("for_each") && file.empty()) return {"", section.origin, entries};
+  output = std::filesystem::absolute(file.empty() ? output : with_file(output, file)).string();
+  auto const is_for_each = [](Keys::Entry const& entry) { return entry.name.rfind("for_each", 0) == 0; };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_for_each), entries.end());
   return {"", section.origin, entries};
+}
+
+/// Puts the file into the steps of the document and into the overrides of steps.
+void fill_in_steps(toml::table& document, std::deque<Override>& overrides, std::vector<Section>& sections,
+                   std::string const& file) {
+  bool is_used = fill_in_file(*document.get("step"), "step", file);
+  for (auto section = sections.begin() + 1; section != sections.end(); ++section) {
+    for (Setting& setting : section->settings) {
+      for (Override& each : overrides) {
+        if (setting.author != &each.author || !fill_in_file(*each.value.get("value"), setting.key, file)) continue;
+        setting.typed = with_file(setting.typed.value_or(""), file);
+        is_used = true;
+      }
+    }
+  }
+  if (is_used) return;
+  find_setting(sections[0].settings, "for_each")
+      ->refuse("would give the same result for every file: put {file} or {stem} into a tensor's path");
 }
 
 Step check_step(Section const& section, std::vector<Schema> const& operators, std::set<std::string>& names) {
@@ -131,11 +173,10 @@ std::string read_deck_text(std::string const& path) {
 }
 
 Deck parse_deck(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
-                std::vector<Schema> const& operators) {
+                std::vector<Schema> const& operators, std::string const& file) {
   Author const author{path, true, std::filesystem::absolute(path).parent_path()};
-  toml::table const document = parse_toml(text, path);
-  auto const top = settings_of(document, author);
-  require_known(top, {"title", "run", "step"}, "the top of a deck, before [run] and [[step]],");
+  toml::table document = parse_toml(text, path);
+  auto const top = top_of(document, author);
 
   Deck deck;
   if (Setting const* const title = find_setting(top, "title")) {
@@ -146,12 +187,27 @@ Deck parse_deck(std::string const& text, std::string const& path, std::vector<st
   std::deque<Override> storage;
   for (std::string const& each : overrides) apply_override(each, storage.emplace_back(), sections);
 
-  deck.run = check_run(sections[0], path);
+  deck.run = check_run(sections[0], path, file);
+  deck.file = file;
+  if (!file.empty()) fill_in_steps(document, storage, sections, file);
   std::set<std::string> names;
   for (auto step = sections.begin() + 1; step != sections.end(); ++step) {
     deck.steps.push_back(check_step(*step, operators, names));
   }
   return deck;
+}
+
+Keys parse_run(std::string const& text, std::string const& path, std::vector<std::string> const& overrides) {
+  Author const author{path, true, std::filesystem::absolute(path).parent_path()};
+  toml::table const document = parse_toml(text, path);
+  auto sections = sections_of(top_of(document, author), author);
+  std::deque<Override> storage;
+  for (std::string const& each : overrides) apply_override(each, storage.emplace_back(), sections);
+  return check_run(sections[0], path, "");
+}
+
+std::string output_for(Keys const& run, std::string const& file) {
+  return std::filesystem::absolute(with_file(run.text("output"), file)).string();
 }
 
 }  // namespace shardops::deck

@@ -21,6 +21,8 @@ struct Deck {
   /// Always has `output`, as an absolute path.
   Keys run;
   std::vector<Step> steps;
+  /// The file of run.for_each that this deck was made for, if any. `run` then has no for_each.
+  std::string file;
 
   /// TOML that runs as it stands, from any folder.
   std::string resolved() const;
@@ -30,8 +32,15 @@ struct Deck {
 std::string read_deck_text(std::string const& path);
 
 /// `path` is where `text` came from. Throws InputError, which starts with FILE:LINE or with the override at fault.
+/// `file` is one of those of run.for_each.
 Deck parse_deck(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
-                std::vector<Schema> const& operators);
+                std::vector<Schema> const& operators, std::string const& file = "");
+
+/// The [run] table alone. If it has `for_each`, that is an absolute pattern, and `output` is as it was written.
+Keys parse_run(std::string const& text, std::string const& path, std::vector<std::string> const& overrides);
+
+/// The absolute path of the output for one of the files of for_each.
+std::string output_for(Keys const& run, std::string const& file);
 
 Schema const& run_schema();
 

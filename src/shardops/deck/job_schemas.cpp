@@ -7,7 +7,7 @@ Schema const& run_schema() {
       "[run]",
       "Settings of the whole job.",
       {Key("output", Type::text, "the HDF5 file to write; a relative path starts at the current folder")
-           .optional("the deck's name with .h5"),
+           .optional("the deck's name with .h5; with for_each, {stem}.h5"),
        Key("precision", Type::choice, "the type of the operands; bfloat16 is summed in float32")
            .one_of({"float32", "float64", "bfloat16"})
            .defaults_to("\"float32\""),
@@ -31,7 +31,7 @@ Schema const& run_schema() {
        Key("workspace", Type::size, "what a rank may spend on a step's temporaries")
            .at_least(1)
            .optional("4 GiB on a GPU, and 160 to 512 MB on a host; less if the step would not fit"),
-       Key("time_limit", Type::duration, "stop with exit 75 after this long, keeping the finished steps")
+       Key("time_limit", Type::duration, "stop with exit 75 after this long, keeping the finished steps and batches")
            .above(0)
            .optional(),
        Key("resume", Type::flag, "skip the steps that the output holds, if their keys and inputs are unchanged")
@@ -39,7 +39,16 @@ Schema const& run_schema() {
        Key("tf32", Type::flag, "let GPUs round float32 operands to TF32 in conv3d, disco_conv and decoders")
            .defaults_to("false"),
        Key("tune", Type::flag, "time the kernels that apply, check them against each other, and keep the fastest")
-           .defaults_to("false")}};
+           .defaults_to("false"),
+       Key("batch", Type::integer, "how many samples go through a chain of steps at a time")
+           .at_least(1)
+           .optional("all, or else as many as fit"),
+       Key("for_each", Type::text, "a glob: run once for each file, with {file} and {stem} in paths filled in")
+           .optional("once"),
+       Key("for_each_share", Type::integers, "[i, n]: take only every nth of those files, from number i")
+           .of_length(2)
+           .at_least(0)
+           .optional("all files")}};
   return schema;
 }
 

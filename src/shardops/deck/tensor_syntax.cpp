@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "shardops/deck/deck.hpp"
+#include "shardops/deck/paths.hpp"
 #include "shardops/deck/validate.hpp"
 
 namespace shardops::deck {
@@ -29,15 +30,6 @@ Schema with_options(Schema schema) {
 std::string file_path(std::string const& file, Setting const& setting) {
   if (file.empty() || file.find('\0') != std::string::npos) setting.refuse("does not name a file");
   return (setting.author->folder / file).string();
-}
-
-std::string glob_pattern(std::string const& pattern, Setting const& setting) {
-  std::string folder;
-  for (char const c : setting.author->folder.string()) {
-    if (std::string_view("*?[]\\").find(c) != std::string_view::npos) folder += '\\';
-    folder += c;
-  }
-  return (std::filesystem::path(folder) / pattern).string();
 }
 
 /// A .npy file has no names inside. PyTorch's files pass too, so that they are refused with their cure.

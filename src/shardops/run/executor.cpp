@@ -2,200 +2,141 @@
 
 #include <fmt/format.h>
 
-#include "shardops/io/read/file_stamps.hpp"
-#include "shardops/run/machine.hpp"
-#include "shardops/run/redistribute.hpp"
+#include <algorithm>
+
+#include "shardops/io/write/disk.hpp"
+#include "shardops/run/forecast.hpp"
 #include "shardops/run/report.hpp"
 #include "shardops/run/resume.hpp"
 #include "shardops/run/shard_io.hpp"
-#include "shardops/run/trials/tuner.hpp"
 
 namespace shardops::run {
-namespace {
 
-/// Says in which step an error arose.
-void within(JobStep const& step, FunctionRef<void()> work) {
-  try {
-    work();
-  } catch (InputError const& error) {
-    throw step.locate(error);
-  } catch (RunError const& error) {
-    throw RunError(fmt::format("step {}: {}", step.name, error.what()));
-  }
-}
-
-/// Collective.
-void on_first_rank_of(Comm const& comm, FunctionRef<void()> work) {
-  comm.agree([&] {
-    if (comm.rank() == 0) work();
-  });
-}
-
-/// Collective. Throws InputError unless what `read` gets from the source is what the step's fingerprint stands for.
-void while_unchanged(Comm const& comm, io::Source const& source, FunctionRef<void()> read) {
-  std::string times;
-  on_first_rank_of(comm, [&] { times = io::change_times(source.files()); });
-  comm.agree(read);
-  on_first_rank_of(comm, [&] {
-    source.fingerprint();
-    if (io::change_times(source.files()) != times) throw InputError("its files changed while they were read");
-  });
-}
-
-}  // namespace
-
-Executor::Executor(Job const& job, Comm const& comm, Supervisor& supervisor)
+Executor::Executor(Job& job, Comm const& comm, Supervisor& supervisor, StepCache& cache)
     : job_(job),
       comm_(comm),
       supervisor_(supervisor),
       output_(comm, job.output(), job.deck.run.text("output_layout") == "per_rank",
               {version(), job.deck.resolved(), Space::name()}),
-      meter_(comm.rank() == 0) {
-  supervisor_.on_halt([this](ExitCode code) { return salvage(code); });
+      meter_(comm.rank() == 0),
+      runner_(job, comm, supervisor, meter_, cache, output_.working_path()),
+      reader_(comm.rank()),
+      kept_(job.steps.size()) {
+  supervisor_.on_halt([this](ExitCode code) {
+    reader_.freeze();
+    return salvage(code);
+  });
 }
 
 Executor::~Executor() { supervisor_.on_halt(nullptr); }
 
 std::string Executor::salvage(ExitCode code) {
   meter_.clear();
+  Index const samples = output_.unfinished_samples();
   auto const file = code == stopped && output_.publish() ? job_.output() : output_.salvage();
-  if (file) return fmt::format("; the finished steps are in {}, and run.resume=true goes on from them", *file);
+  std::string places = file ? "the finished steps are in " + *file : "";
+  if (samples > 0) {
+    places += fmt::format("{}the batches up to sample {} {}in {}", file ? ", " : "", samples - 1, file ? "" : "are ",
+                          output_.working_path());
+  }
+  if (!places.empty()) return fmt::format("; {}, and run.resume=true goes on from them", places);
   return code == stopped ? "; no step had finished" : "";
 }
 
 void Executor::run() {
-  // Rank 0's, as the nodes of a network file system may disagree about a file's age.
-  std::vector<std::string> prints(job_.steps.size());
-  on_first_rank_of(comm_, [&] { prints = fingerprints(job_); });
-  for (std::string& print : prints) print = comm_.broadcast(print, 0);
-  auto const kept = resume(prints);
-
+  runner_.find_fingerprints();
+  bool const has_work = resume();
   ResultTable const table(job_, comm_);
   table.print_head();
-  for (int index = 0; index < static_cast<int>(job_.steps.size()); ++index) {
-    io::StepRecord const record = kept[index] ? *kept[index] : run_step(index, prints[index]);
-    release_read_by(index);
-    table.print_row(job_.steps[index], record, kept[index].has_value());
+  for (int first = 0; first < static_cast<int>(job_.steps.size());) {
+    Chain const* const chain = job_.batches_of(first);
+    int const end = chain != nullptr ? chain->end : first + 1;
+    std::vector<io::StepRecord> made;
+    if (std::count(kept_.begin() + first, kept_.begin() + end, std::nullopt) > 0) {
+      try {
+        made = chain != nullptr ? prepare_run(*chain).run() : std::vector{run_step(first)};
+      } catch (InputError const&) {
+        reader_.clear();
+        throw;
+      }
+    }
+    for (auto next = made.begin(); first < end; ++first) {
+      runner_.release_read_by(first);
+      auto const& kept = kept_[first];
+      table.print_row(job_.steps[first], kept ? *kept : *next++, kept.has_value());
+    }
   }
-  supervisor_.finish([&] { on_first_rank_of(comm_, [&] { output_.publish(); }); });
-  table.print_foot();
+  auto const publish = [&] { on_first_rank_of(comm_, [&] { output_.publish(); }); };
+  if (has_work) job_.deck.file.empty() ? supervisor_.finish(publish) : supervisor_.run_uninterrupted(publish);
+  table.print_foot(has_work);
 }
 
-std::vector<std::optional<io::StepRecord>> Executor::resume(std::vector<std::string> const& fingerprints) {
-  std::vector<std::optional<io::StepRecord>> kept(job_.steps.size());
-  if (!job_.deck.run.flag("resume")) return kept;
+ChainRun Executor::prepare_run(Chain const& chain) {
+  std::vector<int> steps;
+  for (int step = chain.first; step < chain.end; ++step) {
+    if (!kept_[step]) steps.push_back(step);
+  }
+  return {{job_, comm_, supervisor_, meter_, output_, runner_, reader_}, chain, steps};
+}
+
+bool Executor::resume() {
+  if (!job_.deck.run.flag("resume")) return true;
   auto earlier = output_.earlier_steps();
+  auto const& fingerprints = runner_.fingerprints();
   on_first_rank_of(comm_, [&] { renew_fingerprints(job_, fingerprints, output_.earlier_decks(), earlier); });
   for (io::StepRecord& record : earlier) record.fingerprint = comm_.broadcast(record.fingerprint, 0);
-  kept = steps_to_keep(job_, fingerprints, earlier);
+  kept_ = steps_to_keep(job_, fingerprints, earlier);
   std::map<std::string, std::string> by_name;
-  for (auto const& record : kept) {
+  for (auto const& record : kept_) {
     if (record) by_name[record->name] = record->fingerprint;
   }
-  output_.keep(by_name);
-  return kept;
+  bool const has_all = by_name.size() == kept_.size() && earlier.size() == kept_.size();
+  if (has_all && !job_.deck.file.empty() &&
+      comm_.max(Index{comm_.rank() == 0 && io::exists(output_.working_path())}) == 0) {
+    return false;
+  }
+
+  std::map<int, std::string> keys_by_chain;
+  std::vector<std::string> keys;
+  for (int chain = 0; chain < static_cast<int>(job_.chains.size()); ++chain) {
+    ChainRun const chain_run = prepare_run(job_.chains[chain]);
+    if (chain_run.can_resume()) keys_by_chain[chain] = keys.emplace_back(chain_run.key());
+  }
+  output_.keep(by_name, keys);
+  if (comm_.max(output_.unfinished_samples()) == 0) return true;
+  for (auto const& [number, key] : keys_by_chain) {
+    Chain& chain = job_.chains[number];
+    if (chain.batch == 0 && output_.kept_batches(key).samples > 0) choose_batch(job_, chain, &comm_);
+  }
+  return true;
 }
 
-Shard Executor::load(Feed const& feed, Port const& input) const {
-  if (auto const held = held_.find({feed.step, feed.output}); held != held_.end()) {
-    return redistribute(comm_, job_.port_of(feed), held->second, input);
-  }
-  Shard shard;
-  try {
-    if (feed.source) {
-      while_unchanged(comm_, *feed.source, [&] { shard = read_shard(*feed.source, input, comm_.rank()); });
-      return shard;
-    }
-    comm_.agree([&] {
-      Port const& kept = job_.port_of(feed);
-      TensorForm form;
-      form.origin = StoredTensor{{output_.working_path()}, false, "/" + job_.steps[feed.step].name + "/" + kept.name};
-      auto const source = io::open_source(form);
-      if (source->shape() != kept.shape)
-        throw InputError("the kept step made it for another number of ranks, and only that number can resume");
-      shard = read_shard(*source, input, comm_.rank());
-    });
-  } catch (InputError const& error) {
-    throw InputError(input.name, input.name + ": " + error.what());
-  }
-  return shard;
-}
-
-void Executor::release_read_by(int step) {
-  for (Feed const& feed : job_.steps[step].feeds) {
-    if (!feed.source && job_.steps[feed.step].last_reader[feed.output] == step) held_.erase({feed.step, feed.output});
-  }
-}
-
-io::StepRecord Executor::run_step(int index, std::string const& fingerprint) {
+io::StepRecord Executor::run_step(int index) {
   JobStep const& step = job_.steps[index];
   Region const region(("shardops::step::" + step.name).c_str());
   supervisor_.stop_if_asked();
-  Shards inputs;
-  Shards outputs;
+  auto loaded = runner_.take(step);
+  runner_.make_room_for(index);
   meter_.begin(step.name, "reading");
   within(step, [&] {
-    for (std::size_t i = 0; i < step.feeds.size(); ++i) {
-      inputs.add(step.blueprint.inputs[i].name, load(step.feeds[i], step.blueprint.inputs[i]));
-    }
-    release_read_by(index);
-    for (Port const& port : step.blueprint.outputs) outputs.add(port.name, allocate_shard(port, comm_.rank()));
+    for (std::size_t i = 0; i < step.feeds.size(); ++i) runner_.load(*loaded, i);
+    runner_.release_read_by(index);
+    runner_.allocate_outputs(*loaded);
   });
 
-  io::StepRecord record = compute(step, inputs, outputs);
-  record.fingerprint = fingerprint;
-  inputs = {};
-  within(step, [&] { save(step, record, outputs); });
-  for (std::size_t i = 0; i < step.last_reader.size(); ++i) {
-    if (step.last_reader[i] >= 0) held_[{index, static_cast<int>(i)}] = outputs[step.blueprint.outputs[i].name];
-  }
-  return record;
-}
-
-Blueprint Executor::choose_kernel(JobStep const& step, Trial const& trial, io::StepRecord& record) {
-  if (!job_.deck.run.flag("tune") || step.keys.has("kernel_name")) return step.blueprint;
-  meter_.begin(step.name, "tuning");
-  double const room = job_.memory_limit - static_cast<double>(buffer_usage().live_bytes);
-  Tuning tuning = tune(trial, candidates_for(job_, step), room, error_bound(job_, step));
-  meter_.clear();
-  for (std::string const& warning : tuning.warnings) {
-    if (comm_.rank() == 0) print_warning(step.locate(InputError(warning)).what());
-  }
-  record.tuning = std::move(tuning.record);
-  return tuning.fastest.value_or(step.blueprint);
-}
-
-io::StepRecord Executor::compute(JobStep const& step, Shards const& inputs, Shards const& outputs) {
-  Index const warmup = job_.deck.run.integer("warmup");
-  Index const runs = warmup + job_.deck.run.integer("repeat");
-  io::StepRecord record;
-  Plan plan;
-  auto const build_and_run = [&] {
-    record.setup_seconds = timed(comm_, [&] {
-      Blueprint const blueprint = choose_kernel(step, {comm_, inputs, outputs, plan}, record);
-      meter_.begin(step.name, "planning");
-      plan = blueprint.build(comm_, inputs, outputs);
-    });
-    meter_.begin(step.name, "running", runs);
-    for (Index run = 0; run < runs; ++run) {
-      Index const sent_before = comm_.sent_bytes();
-      double const seconds = timed(comm_, [&] { plan.run(Space()); });
-      if (run >= warmup) record.seconds.push_back(seconds);
-      record.sent_bytes = greater(record.sent_bytes, comm_.sent_bytes() - sent_before);
-      meter_.finish_run();
-      heartbeat();
-    }
-    if (plan.summary) record.summary = comm_.broadcast(plan.summary(), 0);
-  };
-  // Guarded here, where the buffers of any transfer under way are still alive.
-  supervisor_.guard([&] { within(step, build_and_run); });
-  record.name = step.name;
-  record.op = step.op;
-  record.algorithm = comm_.broadcast(plan.algorithm, 0);
-  record.transport = name_of(comm_.transport());
+  double const setup_seconds = runner_.build(*loaded);
+  meter_.begin(step.name, "running", runner_.runs());
+  io::StepRecord record = runner_.run(*loaded);
+  record.setup_seconds = setup_seconds;
   record.sent_bytes = comm_.max(record.sent_bytes);
-  record.peak_bytes = comm_.max(peak_memory_bytes());
-  record.flops = step.blueprint.flops;
+  runner_.describe(index, *loaded, record);
+  Shards const outputs = loaded->outputs;
+  if (!job_.deck.file.empty()) runner_.put_back(std::move(loaded));
+  loaded.reset();
+  within(step, [&] { save(step, record, outputs); });
+  for (int i = 0; i < static_cast<int>(step.last_reader.size()); ++i) {
+    if (step.last_reader[i] >= 0) runner_.hold(index, i, outputs[step.blueprint.outputs[i].name]);
+  }
   return record;
 }
 

@@ -1,46 +1,44 @@
 #pragma once
 
-#include <map>
-#include <utility>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "shardops/io/write/output.hpp"
-#include "shardops/run/job.hpp"
-#include "shardops/run/progress_meter.hpp"
-#include "shardops/run/supervisor.hpp"
-#include "shardops/run/trials/trial.hpp"
+#include "shardops/run/batch/chain_run.hpp"
 
 namespace shardops::run {
 
-/// Runs the steps of a job in order, and writes each as it ends. Every call is collective.
+/// Runs the steps of a job in order, and writes each as it ends, or a chain of them after each batch. Every call but
+/// salvage is collective.
 class Executor {
  public:
-  Executor(Job const& job, Comm const& comm, Supervisor& supervisor);
+  /// It gives batches to a chain of the job that an earlier job left half done.
+  Executor(Job& job, Comm const& comm, Supervisor& supervisor, StepCache& cache);
   Executor(Executor const&) = delete;
   Executor& operator=(Executor const&) = delete;
   ~Executor();
 
   void run();
 
- private:
-  /// A step and one of its outputs, by position.
-  using TensorId = std::pair<int, int>;
-
+  /// On rank 0, when `run` will not end. Keeps what is finished, and says where, in words that follow the reason.
   std::string salvage(ExitCode code);
-  std::vector<std::optional<io::StepRecord>> resume(std::vector<std::string> const& fingerprints);
-  Shard load(Feed const& feed, Port const& input) const;
-  void release_read_by(int step);
-  Blueprint choose_kernel(JobStep const& step, Trial const& trial, io::StepRecord& record);
-  io::StepRecord compute(JobStep const& step, Shards const& inputs, Shards const& outputs);
-  void save(JobStep const& step, io::StepRecord const& record, Shards const& outputs);
-  io::StepRecord run_step(int index, std::string const& fingerprint);
 
-  Job const& job_;
+ private:
+  /// Returns false if the output has all that the job would make, and need not be touched.
+  bool resume();
+  ChainRun prepare_run(Chain const& chain);
+  io::StepRecord run_step(int index);
+  void save(JobStep const& step, io::StepRecord const& record, Shards const& outputs);
+
+  Job& job_;
   Comm const& comm_;
   Supervisor& supervisor_;
   io::Output output_;
   ProgressMeter meter_;
-  /// The outputs that a later step reads.
-  std::map<TensorId, Shard> held_;
+  StepRunner runner_;
+  ReadAhead reader_;
+  /// For each step, its record if it need not run.
+  std::vector<std::optional<io::StepRecord>> kept_;
 };
 
 }  // namespace shardops::run

@@ -8,6 +8,7 @@
 
 #include "shardops/deck/format.hpp"
 #include "shardops/io/write/output.hpp"
+#include "shardops/run/batch/chain.hpp"
 
 namespace shardops::run {
 namespace {
@@ -39,14 +40,20 @@ std::string names_of(std::vector<Item> const& items) {
 class Context : public StepContext {
  public:
   /// It opens none of the tensors again that the step has a feed for.
-  Context(Job const& job, JobStep const& step, StepVariant variant) : job_(job), variant_(std::move(variant)) {
-    for (std::size_t i = 0; i < step.feeds.size(); ++i) feeds_[step.blueprint.inputs[i].name] = step.feeds[i];
+  Context(Job const& job, JobStep const& step, StepVariant variant)
+      : job_(job), variant_(std::move(variant)), batch_(step.batch) {
+    for (std::size_t i = 0; i < step.feeds.size(); ++i) {
+      Port const& input = step.blueprint.inputs[i];
+      feeds_[input.name] = step.feeds[i];
+      if (batch_ > 0 && input.sample_axis >= 0) sample_axes_[input.name] = input.sample_axis;
+    }
   }
 
   int ranks() const override { return job_.ranks; }
   Element precision() const override { return job_.precision; }
   Kernel kernel() const override { return variant_.kernel_name.empty() ? job_.kernel : form_of(variant_.kernel_name); }
   bool tf32() const override { return gave_tf32_ = job_.precision == Element::float32 && job_.deck.run.flag("tf32"); }
+  bool is_batch() const override { return batch_ > 0; }
   bool gave_tf32() const { return gave_tf32_; }
   Index workspace_bytes(Index usual) const override {
     return variant_.workspace_bytes > 0 ? variant_.workspace_bytes : usual;
@@ -58,6 +65,7 @@ class Context : public StepContext {
     Shape shape = given;
     while (leading_ones && shape.size() > axes.size() && shape[0] == 1) shape.erase(shape.begin());
     if (leading_ones && shape.size() < axes.size()) shape.insert(shape.begin(), axes.size() - shape.size(), 1);
+    if (auto const axis = sample_axes_.find(keys.path(key)); axis != sample_axes_.end()) shape[axis->second] = batch_;
     if (shape.size() == axes.size()) return variant_.resize ? variant_.resize(shape, axes) : shape;
     char const* const cure = open(keys, key).source ? "a tensor table's reshape can change it"
                                                     : "read it from the output in a second job, with reshape";
@@ -113,6 +121,8 @@ class Context : public StepContext {
 
   Job const& job_;
   StepVariant variant_;
+  Index batch_;
+  std::map<std::string, int> sample_axes_;
   mutable bool gave_tf32_ = false;
   std::map<std::string, Feed> feeds_;
 };
@@ -175,9 +185,9 @@ std::vector<deck::Schema> operator_schemas() {
 }
 
 Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
-              int ranks) {
+              int ranks, std::string const& file) {
   Job job;
-  job.deck = deck::parse_deck(deck_text, deck_path, overrides, operator_schemas());
+  job.deck = deck::parse_deck(deck_text, deck_path, overrides, operator_schemas(), file);
   job.ranks = ranks;
   job.precision = job.deck.run.choice<Element>("precision");
   job.transport = job.deck.run.choice<Transport>("transport");
@@ -193,7 +203,25 @@ Job draft_job(std::string const& deck_text, std::string const& deck_path, std::v
       if (!feed.source) job.steps[feed.step].last_reader[feed.output] = static_cast<int>(job.steps.size()) - 1;
     }
   }
+  find_chains(job);
   return job;
+}
+
+JobStep draft_batch(Job const& job, JobStep const& step, Index samples) {
+  JobStep batch = step;
+  batch.batch = samples;
+  try {
+    Context context(job, batch, {step.workspace_bytes});
+    batch.blueprint = adapter_of(step.op).draft(step.keys, context);
+  } catch (InputError const& error) {
+    throw step.locate(InputError(error.key(), fmt::format("in batches of {}, {}", samples, error.what())));
+  }
+  // Those of the whole step are the ones that are written, and these ports are copied for every batch.
+  for (Port& output : batch.blueprint.outputs) {
+    output.annotations = {};
+    output.coordinates = {};
+  }
+  return batch;
 }
 
 std::optional<Blueprint> draft_variant(Job const& job, JobStep const& step, StepVariant const& variant) {

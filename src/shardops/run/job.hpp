@@ -36,9 +36,25 @@ struct JobStep {
   Index workspace_bytes = 0;
   /// Whether run.tf32 is set, and means anything to this step.
   bool allows_tf32 = false;
+  /// The samples that the blueprint is drafted for, or 0 for all.
+  Index batch = 0;
+  /// Its place in Job::chains, or -1.
+  int chain = -1;
 
   /// The error with the step's name, and the file and line of its key.
   InputError locate(InputError const& error) const;
+};
+
+/// Steps that follow each other, and that the same samples can go through a batch at a time.
+struct Chain {
+  int first = 0;
+  int end = 0;
+  Index samples = 0;
+  /// 0 if each step takes all samples at once.
+  Index batch = 0;
+  /// Its steps, drafted for a full batch, and for the shorter last one if there is one.
+  std::vector<JobStep> full{};
+  std::vector<JobStep> last{};
 };
 
 /// A deck whose keys, files and shapes have all been checked for a number of ranks.
@@ -52,7 +68,19 @@ struct Job {
   std::vector<JobStep> steps;
   /// What this rank may hold. fit_job sets it.
   double memory_limit = 0;
+  /// fit_job sets their batches.
+  std::vector<Chain> chains;
 
+  /// Null unless the step runs in batches.
+  Chain const* batches_of(int step) const {
+    int const chain = steps[step].chain;
+    return chain >= 0 && chains[chain].batch > 0 ? &chains[chain] : nullptr;
+  }
+  /// The step as it runs, which may be on a batch.
+  JobStep const& as_run(int step) const {
+    Chain const* const chain = batches_of(step);
+    return chain != nullptr ? chain->full[step - chain->first] : steps[step];
+  }
   std::string const& output() const { return deck.run.text("output"); }
   /// The output that `feed` reads, if it has no source.
   Port const& port_of(Feed const& feed) const { return steps[feed.step].blueprint.outputs[feed.output]; }
@@ -61,9 +89,12 @@ struct Job {
 /// Those of `adapters()`, in their order.
 std::vector<deck::Schema> operator_schemas();
 
-/// Reads metadata alone, and does not communicate. Throws InputError.
+/// Reads metadata alone, and does not communicate. Throws InputError. `file` is one of those of run.for_each.
 Job draft_job(std::string const& deck_text, std::string const& deck_path, std::vector<std::string> const& overrides,
-              int ranks);
+              int ranks, std::string const& file = "");
+
+/// The step, for so many of its samples. Throws InputError.
+JobStep draft_batch(Job const& job, JobStep const& step, Index samples);
 
 /// Another way to run a step.
 struct StepVariant {

@@ -27,12 +27,21 @@ void ProgressMeter::begin(std::string const& step, std::string const& stage, Ind
   runs_ = runs;
   runs_done_ = 0;
   share_of_run_ = 0;
+  samples_ = 0;
   start_ = Clock::now();
   if (shown_) next_show_ = start_ + (on_terminal_ ? 500ms : 5s);
 }
 
 void ProgressMeter::finish_run() {
   ++runs_done_;
+  share_of_run_ = 0;
+}
+
+void ProgressMeter::begin_batch(Range batch, Index samples) {
+  if (samples_ == 0) samples_before_ = batch.begin;
+  batch_ = batch;
+  samples_ = samples;
+  runs_done_ = 0;
   share_of_run_ = 0;
 }
 
@@ -50,13 +59,21 @@ void ProgressMeter::show() {
 
   double const elapsed = std::chrono::duration<double>(now - start_).count();
   share_of_run_ = Progress::current().value_or(share_of_run_);
-  double const share = runs_ > 0 ? (static_cast<double>(runs_done_) + share_of_run_) / static_cast<double>(runs_) : 0;
-  std::string line = fmt::format("{}, {} so far", label_, format_seconds(elapsed));
-  if (share > 0) {
+  double share = runs_ > 0 ? (static_cast<double>(runs_done_) + share_of_run_) / static_cast<double>(runs_) : 0;
+  double share_before = 0;
+  std::string count;
+  if (samples_ > 0) {
+    auto const samples = static_cast<double>(samples_);
+    share = (static_cast<double>(batch_.begin) + std::min(share, 1.0) * static_cast<double>(batch_.size())) / samples;
+    share_before = static_cast<double>(samples_before_) / samples;
+    count = fmt::format(" {} of {} samples,", batch_.begin, samples_);
+  }
+  std::string line = fmt::format("{},{} {} so far", label_, count, format_seconds(elapsed));
+  if (share > share_before) {
     std::string const filled(static_cast<std::size_t>(share * bar_width), '#');
-    line =
-        fmt::format("{}{} {:.0f}%, {} left", label_, on_terminal_ ? fmt::format(" [{:-<{}}]", filled, bar_width) : ",",
-                    100 * share, format_seconds(elapsed * (1 - share) / share));
+    line = fmt::format("{}{} {:.0f}%,{} {} left", label_,
+                       on_terminal_ ? fmt::format(" [{:-<{}}]", filled, bar_width) : ",", 100 * share, count,
+                       format_seconds(elapsed * (1 - share) / (share - share_before)));
   }
   std::fprintf(stderr, on_terminal_ ? "\r%s\033[K" : "shardops: %s\n", line.c_str());
   has_bar_ = on_terminal_;

@@ -20,6 +20,9 @@ class ProgressMeter {
   void begin(std::string const& step, std::string const& stage, Index runs = 0);
   void finish_run();
 
+  /// After begin, for steps in batches: the runs are now those of `batch`, which is among so many samples.
+  void begin_batch(Range batch, Index samples);
+
   /// Wipes the bar, so that something else can be printed, and rests until the next begin.
   void clear();
 
@@ -35,6 +38,11 @@ class ProgressMeter {
   Index runs_ = 0;
   Index runs_done_ = 0;
   double share_of_run_ = 0;
+  Range batch_;
+  /// 0 for a step that has no batches.
+  Index samples_ = 0;
+  /// Those that were done when the clock started.
+  Index samples_before_ = 0;
   Clock::time_point start_;
   Clock::time_point next_show_ = Clock::time_point::max();
   HeartbeatListener listener_{[this] { show(); }};

@@ -142,12 +142,24 @@ class Mover {
 }  // namespace
 
 Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port const& to, Index piece_elements) {
+  Shard result = receiving_shard(from, own, to, comm.rank());
+  redistribute_into(comm, from, own, to, result, piece_elements);
+  return result;
+}
+
+Shard receiving_shard(Port const& from, Shard const& own, Port const& to, int rank) {
+  std::size_t const axes = from.shape.size();
+  bool const shares = can_share(from, held_boxes(from, rank, axes), to, held_boxes(to, rank, axes));
+  return shares ? Shard{to.element, to.layout(rank), own.memory} : allocate_shard(to, rank);
+}
+
+void redistribute_into(Comm const& comm, Port const& from, Shard const& own, Port const& to, Shard const& result,
+                       Index piece_elements) {
   Region const region("shardops::run::redistribute");
   std::size_t const axes = from.shape.size();
   auto const held = held_boxes(from, comm.rank(), axes);
   auto const wanted = held_boxes(to, comm.rank(), axes);
-  bool const shares = can_share(from, held, to, wanted);
-  Shard result = shares ? Shard{to.element, to.layout(comm.rank()), own.memory} : allocate_shard(to, comm.rank());
+  bool const shares = result.memory.data() == own.memory.data();
   Mover const mover(own, result, buffer_sizes(from, to, comm.rank(), piece_elements));
 
   for (int shift = shares ? 1 : 0; shift < comm.size(); ++shift) {
@@ -160,7 +172,6 @@ Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port co
     for (std::size_t i = 0; i < out.size(); ++i) mover.exchange(comm, receiver, out[i], sender, in[i]);
   }
   Space().fence();
-  return result;
 }
 
 Move forecast_move(Port const& from, Port const& to, int rank, Index piece_elements) {

@@ -9,6 +9,12 @@ namespace shardops::run {
 Shard redistribute(Comm const& comm, Port const& from, Shard const& own, Port const& to,
                    Index piece_elements = Index{1} << 20);
 
+/// The same in two parts, for tensors that move again and again. The first does not communicate. The second takes any
+/// shard of `to`, and leaves alone those of its elements that no rank has.
+Shard receiving_shard(Port const& from, Shard const& own, Port const& to, int rank);
+void redistribute_into(Comm const& comm, Port const& from, Shard const& own, Port const& to, Shard const& result,
+                       Index piece_elements = Index{1} << 20);
+
 /// What redistribute will do on one rank.
 struct Move {
   double received_bytes = 0;

@@ -26,10 +26,20 @@ void print_line(std::FILE* stream, std::string const& line) {
 
 void print_warning(std::string const& message) { print_line(stderr, "shardops: warning: " + message); }
 
-void print_warnings(Job const& job) {
+void print_warnings(Job const& job, std::set<std::string>* printed) {
   for (JobStep const& step : job.steps) {
-    for (std::string const& warning : step.blueprint.warnings) print_warning(step.locate(InputError(warning)).what());
+    for (std::string const& warning : step.blueprint.warnings) {
+      std::string const message = step.locate(InputError(warning)).what();
+      if (printed == nullptr || printed->insert(message).second) print_warning(message);
+    }
   }
+}
+
+void print_banner(Job const& job) {
+  if (!job.deck.title.empty()) print_line(stdout, job.deck.title);
+  std::string const threads = memory_is_host ? " x " + counted(host_workers(), "thread") : "";
+  print_line(stdout, fmt::format("shardops {}, {}, {}{}, {}\n", version(), Space::name(), counted(job.ranks, "rank"),
+                                 threads, name_of(job.precision)));
 }
 
 ResultTable::ResultTable(Job const& job, Comm const& comm) : job_(job), comm_(comm) {
@@ -47,14 +57,7 @@ void ResultTable::print(std::string const& step, std::string const& op, std::str
                                  shape_width_, time, rate, result));
 }
 
-void ResultTable::print_head() const {
-  if (comm_.rank() > 0) return;
-  if (!job_.deck.title.empty()) print_line(stdout, job_.deck.title);
-  std::string const threads = memory_is_host ? " x " + counted(host_workers(), "thread") : "";
-  print_line(stdout, fmt::format("shardops {}, {}, {}{}, {}\n", version(), Space::name(), counted(comm_.size(), "rank"),
-                                 threads, name_of(job_.precision)));
-  print("step", "op", "output", "time", "GFLOP/s", "result");
-}
+void ResultTable::print_head() const { print("step", "op", "output", "time", "GFLOP/s", "result"); }
 
 void ResultTable::print_row(JobStep const& step, io::StepRecord const& record, bool kept) const {
   std::string const result = record.summary.empty() ? record.algorithm : record.summary;
@@ -65,8 +68,8 @@ void ResultTable::print_row(JobStep const& step, io::StepRecord const& record, b
   if (!record.tuning.empty() && comm_.rank() == 0) print_line(stdout, "  tuned: " + record.tuning);
 }
 
-void ResultTable::print_foot() const {
-  if (comm_.rank() == 0) print_line(stdout, "\nwrote " + job_.output());
+void ResultTable::print_foot(bool was_written) const {
+  if (comm_.rank() == 0) print_line(stdout, (was_written ? "\nwrote " : "\nkept ") + job_.output());
 }
 
 }  // namespace shardops::run

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <set>
 #include <string>
 
 #include "shardops/io/write/output.hpp"
@@ -13,8 +14,12 @@ void print_line(std::FILE* stream, std::string const& line);
 
 void print_warning(std::string const& message);
 
-/// The warnings of every step, with their places in the deck.
-void print_warnings(Job const& job);
+/// The warnings of every step, with their places in the deck. It adds them to `printed`, and skips those that are
+/// there.
+void print_warnings(Job const& job, std::set<std::string>* printed = nullptr);
+
+/// The deck's title, and what it runs on.
+void print_banner(Job const& job);
 
 /// The table of results on stdout, a row as each step ends. Ranks after the first print nothing.
 class ResultTable {
@@ -23,7 +28,7 @@ class ResultTable {
 
   void print_head() const;
   void print_row(JobStep const& step, io::StepRecord const& record, bool kept) const;
-  void print_foot() const;
+  void print_foot(bool was_written) const;
 
  private:
   void print(std::string const& step, std::string const& op, std::string const& shape, std::string const& time,

@@ -39,6 +39,8 @@ class Shards {
  public:
   void add(std::string const& name, Shard const& shard) { shards_[name] = shard; }
 
+  bool has(std::string const& name) const { return shards_.count(name) > 0; }
+
   /// An empty shard for a tensor that the step does not have.
   Shard const& operator[](std::string const& name) const {
     auto const found = shards_.find(name);

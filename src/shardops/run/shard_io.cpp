@@ -23,6 +23,16 @@ void require_every_row(io::Source const& source, Box const& box) {
   }
 }
 
+std::vector<Box> boxes_to_read(io::Source const& source, Port const& port, int rank) {
+  std::vector<Box> boxes;
+  for (Box const& box : port.layout(rank)) {
+    if (volume(box) == 0) continue;
+    boxes.push_back(with_axes(box, source.shape().size()));
+    if (port.needs_every_row) require_every_row(source, boxes.back());
+  }
+  return boxes;
+}
+
 }  // namespace
 
 Shard allocate_shard(Port const& port, int rank) {
@@ -30,23 +40,16 @@ Shard allocate_shard(Port const& port, int rank) {
   return {port.element, boxes, Buffer<char>("shardops::run::" + port.name, volume(boxes) * size_of(port.element))};
 }
 
-Shard read_shard(io::Source const& source, Port const& port, int rank) {
+void read_to_host(io::Source const& source, Port const& port, int rank, char* host) {
+  source.read_boxes(boxes_to_read(source, port, rank), port.element, host);
+}
+
+void read_shard(io::Source const& source, Port const& port, int rank, Shard const& shard) {
   Region const region("shardops::run::read");
-  Shard shard = allocate_shard(port, rank);
-  std::vector<Box> boxes;
-  for (Box const& box : shard.boxes) {
-    if (volume(box) > 0) boxes.push_back(with_axes(box, source.shape().size()));
-  }
-  for (Box const& box : boxes) {
-    if (port.needs_every_row) require_every_row(source, box);
-  }
-  if (memory_is_host) {
-    source.read_boxes(boxes, port.element, shard.memory.data());
-    return shard;
-  }
+  if (memory_is_host) return read_to_host(source, port, rank, shard.memory.data());
   Buffer<char> const stage = stage_for(shard);
   char* next = shard.memory.data();
-  for (Box const& box : boxes) {
+  for (Box const& box : boxes_to_read(source, port, rank)) {
     io::for_each_piece(box, stage.size() / size_of(port.element), [&](Box const& piece) {
       Index const bytes = volume(piece) * size_of(port.element);
       source.read(piece, port.element, stage.data());
@@ -54,7 +57,6 @@ Shard read_shard(io::Source const& source, Port const& port, int rank) {
       next += bytes;
     });
   }
-  return shard;
 }
 
 io::OutputTensor for_output(Port const& port, Shard const& shard) {
@@ -64,7 +66,7 @@ io::OutputTensor for_output(Port const& port, Shard const& shard) {
     copy_to_host(Space(), stage.data(), data, count * size_of(shard.element));
     return stage.data();
   };
-  return {port.name, port.shape, port.element, port.layout, fetch, port.annotations};
+  return {port.name, port.shape, port.element, port.layout, fetch, port.annotations, port.sample_axis};
 }
 
 }  // namespace shardops::run

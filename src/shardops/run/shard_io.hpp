@@ -11,7 +11,10 @@ namespace shardops::run {
 /// Uninitialised.
 Shard allocate_shard(Port const& port, int rank);
 
-Shard read_shard(io::Source const& source, Port const& port, int rank);
+void read_shard(io::Source const& source, Port const& port, int rank, Shard const& shard);
+
+/// The same into host memory. It calls neither Kokkos nor MPI, so any thread may.
+void read_to_host(io::Source const& source, Port const& port, int rank, char* host);
 
 io::OutputTensor for_output(Port const& port, Shard const& shard);
 

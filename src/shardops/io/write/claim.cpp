@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "shardops/io/hdf5/input_file.hpp"
+#include "shardops/io/write/batches.hpp"
 #include "shardops/io/write/output_format.hpp"
 
 namespace shardops::io {
@@ -36,7 +37,9 @@ std::optional<std::set<std::string>> parts_of(std::string const& path) {
   std::set<std::string> prefixes;
   if (!exists(path)) return prefixes;
   try {
-    for (SavedStep const& step : steps_in(open_input(path))) prefixes.insert(step.part_prefix);
+    Handle const file = open_input(path);
+    for (SavedStep const& step : steps_in(file)) prefixes.insert(step.part_prefix);
+    for (std::string const& prefix : part_prefixes_of_batches(file)) prefixes.insert(prefix);
     return prefixes;
   } catch (std::runtime_error const&) {
     return std::nullopt;

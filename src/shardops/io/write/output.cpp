@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <optional>
 #include <set>
@@ -39,6 +40,13 @@ struct Output::State {
   std::optional<WorkingFile> file;
   std::set<std::string> earlier_files;
   bool tried_to_publish = false;
+  /// The batches that are being written, which all have one size.
+  struct {
+    std::string group;
+    Index size = 0;
+    BatchSlot slot;
+    std::vector<std::string> part_prefixes;
+  } segment;
 
   State(Group ranks, std::string const& path, bool parts) : group(std::move(ranks)), names(path), per_rank(parts) {}
 
@@ -70,6 +78,39 @@ struct Output::State {
                                    : write_shared_file(group, names.working, unfinished_step, tensors, should_stop);
     with_file([&](WorkingFile& working) { finished ? working.finish_step(step, tensors) : working.drop_step(); });
     return finished;
+  }
+
+  void begin_segment(std::string const& hidden, std::vector<BatchedStep> const& steps, Range samples,
+                     std::size_t tallies) {
+    segment = {hidden, samples.size(), {}, {}};
+    with_file([&](WorkingFile& working) {
+      try {
+        segment.part_prefixes = working.begin_batches(hidden, steps, samples, tallies);
+      } catch (...) {
+        working.drop_step();
+        throw;
+      }
+    });
+    segment.part_prefixes.resize(steps.size());
+    for (std::string& prefix : segment.part_prefixes) prefix = group.broadcast(prefix, 0);
+    for (BatchedStep const& step : steps) {
+      for (OutputTensor const& tensor : step.tensors)
+        segment.slot.count = (tensor.shape[tensor.sample_axis] - samples.begin) / samples.size();
+    }
+  }
+
+  bool write_batch_values(std::vector<BatchedStep> const& steps, FunctionRef<bool()> should_stop) const {
+    std::vector<OutputTensor> all;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      std::string const& name = steps[i].record.name;
+      if (per_rank) {
+        std::string const part = names.beside(part_name(segment.part_prefixes[i], group.rank()));
+        if (!write_part_file(group, part, name, steps[i].tensors, should_stop, segment.slot)) return false;
+        continue;
+      }
+      for (OutputTensor const& tensor : steps[i].tensors) all.emplace_back(tensor).name.insert(0, name + "/");
+    }
+    return per_rank || write_shared_file(group, names.working, segment.group, all, should_stop);
   }
 };
 
@@ -105,8 +146,20 @@ std::vector<std::string> Output::earlier_decks() const {
   return decks;
 }
 
-void Output::keep(std::map<std::string, std::string> const& fingerprints) {
-  state_->writing([&] { state_->with_file([&](WorkingFile& working) { working.keep(fingerprints); }); });
+void Output::keep(std::map<std::string, std::string> const& fingerprints, std::vector<std::string> const& batch_keys) {
+  std::vector<std::string> groups(batch_keys.size());
+  std::transform(batch_keys.begin(), batch_keys.end(), groups.begin(), batches_group);
+  state_->writing([&] { state_->with_file([&](WorkingFile& working) { working.keep(fingerprints, groups); }); });
+}
+
+BatchProgress Output::kept_batches(std::string const& key) {
+  BatchProgress progress;
+  state_->with_file([&](WorkingFile& working) { progress = working.progress_of(batches_group(key)); });
+  Group const& group = state_->group;
+  progress.samples = group.max(progress.samples);
+  progress.tallies.resize(group.max(static_cast<Index>(progress.tallies.size())));
+  group.sum(progress.tallies.data(), static_cast<Index>(progress.tallies.size()));
+  return progress;
 }
 
 std::string Output::working_path() const { return state_->names.working; }
@@ -121,9 +174,30 @@ bool Output::write_step(StepRecord const& record, std::vector<OutputTensor> cons
   }
 }
 
+bool Output::write_batch(std::string const& key, std::vector<BatchedStep> const& steps, Range samples,
+                         BatchProgress const& progress, FunctionRef<bool()> should_stop) {
+  return state_->writing([&] {
+    std::string const hidden = batches_group(key);
+    auto& segment = state_->segment;
+    if (segment.group != hidden || segment.size != samples.size())
+      state_->begin_segment(hidden, steps, samples, progress.tallies.size());
+    if (!state_->write_batch_values(steps, should_stop)) return false;
+    ++segment.slot.number;
+    if (progress.samples > 0) state_->with_file([&](WorkingFile& working) { working.record_batch(hidden, progress); });
+    return true;
+  });
+}
+
+void Output::finish_batches(std::string const& key, std::vector<BatchedStep> const& steps) {
+  state_->writing(
+      [&] { state_->with_file([&](WorkingFile& working) { working.finish_batches(batches_group(key), steps); }); });
+}
+
+Index Output::unfinished_samples() const { return state_->file ? state_->file->unfinished_samples() : 0; }
+
 bool Output::publish() {
   auto& file = state_->file;
-  if (!file) return false;
+  if (!file || file->is_too_large_to_copy()) return false;
   state_->tried_to_publish = true;
   bool const published = state_->writing([&] { return file->publish(); });
   // The caller may exit without unwinding, so the lock and the leftovers go now.
@@ -134,11 +208,10 @@ bool Output::publish() {
 std::optional<std::string> Output::salvage() {
   auto& file = state_->file;
   bool const has_steps = file && file->has_steps();
-  bool const is_first = !exists(state_->names.output) && !state_->tried_to_publish;
-  if (is_first) publish();
+  bool const published = !exists(state_->names.output) && !state_->tried_to_publish && publish();
   file.reset();
   if (!has_steps) return std::nullopt;
-  return is_first ? state_->names.output : state_->names.working;
+  return published ? state_->names.output : state_->names.working;
 }
 
 }  // namespace shardops::io

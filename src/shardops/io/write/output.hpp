@@ -52,6 +52,21 @@ struct OutputTensor {
   /// No more than Output::piece_bytes are asked for at once.
   std::function<void const*(Index first, Index count)> fetch;
   Annotations annotations{};
+  /// In a BatchedStep, the axis along which the batches follow each other, or -1 for a total over them.
+  int sample_axis = -1;
+};
+
+/// One of the steps that are written together, a batch of samples at a time. Its tensors have their whole shapes.
+struct BatchedStep {
+  StepRecord record;
+  std::vector<OutputTensor> tensors;
+};
+
+struct BatchProgress {
+  /// So many, from the first, are on disk.
+  Index samples = 0;
+  /// What the caller has added up over them. Their number never changes.
+  std::vector<double> tallies;
 };
 
 /// Throws InputError if `path` cannot be written as an output, or if that would replace one of `inputs`. It leaves
@@ -79,8 +94,11 @@ class Output {
   std::vector<std::string> earlier_decks() const;
 
   /// Collective, before the first write. Carries the earlier steps of these names over, and gives them these
-  /// fingerprints. The job may end at one of its heartbeats.
-  void keep(std::map<std::string, std::string> const& fingerprints);
+  /// fingerprints. The job may end at one of its heartbeats. So too the unfinished batches with these keys.
+  void keep(std::map<std::string, std::string> const& fingerprints, std::vector<std::string> const& batch_keys = {});
+
+  /// Collective, after keep. No samples if there are no batches with this key.
+  BatchProgress kept_batches(std::string const& key);
 
   /// The file from which the tensors of kept steps can be read between writes, at /STEP/NAME.
   std::string working_path() const;
@@ -90,8 +108,21 @@ class Output {
   /// before it can still be published.
   bool write_step(StepRecord const& record, std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
 
+  /// Collective. As write_step, for the tensors that have samples, whose layouts are those of this batch within the
+  /// whole. `key` stands for all that the steps' results depend on. The samples follow those of the last call.
+  /// Once they are on disk `progress` is recorded, unless it has no samples.
+  bool write_batch(std::string const& key, std::vector<BatchedStep> const& steps, Range samples,
+                   BatchProgress const& progress, FunctionRef<bool()> should_stop);
+
+  /// Collective, after the last batch. Only now are they finished steps. Only the totals are fetched, all on rank 0.
+  void finish_batches(std::string const& key, std::vector<BatchedStep> const& steps);
+
+  /// On rank 0, the samples of unfinished steps that the working file holds.
+  Index unfinished_samples() const;
+
   /// Gives the file its name and returns true, if it holds a step. It does not communicate: rank 0 alone calls it,
-  /// outside write_step, and nothing can be written after it. Throws RunError if a part file is lost.
+  /// outside write_step, and nothing can be written after it. Throws RunError if a part file is lost. Unfinished
+  /// batches stay under the temporary name, and the steps are then copied, unless they are too large for that.
   bool publish();
 
   /// In place of publish, after a failure: an earlier output is worth more than the first steps of this one. If there

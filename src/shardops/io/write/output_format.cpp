@@ -140,7 +140,7 @@ Handle create_dataset(hid_t group, std::string const& name, hid_t type, Shape co
 
 std::string box_name(std::string const& tensor, std::size_t box) { return fmt::format("{}.{}", tensor, box); }
 
-void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor const& tensor, int ranks) {
+void create_virtual_dataset(hid_t group, OutputTensor const& tensor, std::vector<VirtualPart> const& parts) {
   Handle const creation = creation_properties(H5P_DATASET_CREATE);
   checked(H5Pset_layout(creation, H5D_VIRTUAL));
   if (tensor.element != Element::int64) {
@@ -148,19 +148,27 @@ void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor con
     double const not_a_number = std::numeric_limits<double>::quiet_NaN();
     checked(H5Pset_fill_value(creation, H5T_NATIVE_DOUBLE, &not_a_number));
   }
-  for (int rank = 0; rank < ranks; ++rank) {
-    std::string const file = escaped(part_name(step.part_prefix, rank));
-    auto const boxes = tensor.layout(rank);
-    for (std::size_t i = 0; i < boxes.size(); ++i) {
-      if (volume(boxes[i]) == 0) continue;
-      std::string const source = escaped(fmt::format("/{}/{}", step.record.name, box_name(tensor.name, i)));
-      checked(H5Pset_virtual(creation, make_selection(tensor.shape, boxes[i]), file.c_str(), source.c_str(),
-                             make_space(extents(boxes[i]))));
-    }
+  for (VirtualPart const& part : parts) {
+    checked(H5Pset_virtual(creation, part.selection, escaped(part.file).c_str(), escaped(part.dataset).c_str(),
+                           part.source_selection));
   }
   Handle(H5Dcreate2(group, tensor.name.c_str(), make_type(tensor.element), make_space(tensor.shape), H5P_DEFAULT,
                     creation, H5P_DEFAULT))
       .close();
+}
+
+void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor const& tensor, int ranks) {
+  std::vector<VirtualPart> parts;
+  for (int rank = 0; rank < ranks; ++rank) {
+    auto const boxes = tensor.layout(rank);
+    for (std::size_t i = 0; i < boxes.size(); ++i) {
+      if (volume(boxes[i]) == 0) continue;
+      parts.push_back({make_selection(tensor.shape, boxes[i]), part_name(step.part_prefix, rank),
+                       fmt::format("/{}/{}", step.record.name, box_name(tensor.name, i)),
+                       make_space(extents(boxes[i]))});
+    }
+  }
+  create_virtual_dataset(group, tensor, parts);
 }
 
 void copy_step(hid_t from, std::string const& to, SavedStep const& step) {

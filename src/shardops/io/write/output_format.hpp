@@ -39,6 +39,14 @@ Handle create_dataset(hid_t group, std::string const& name, hid_t type, Shape co
 
 /// The name, in a part file's step, of a rank's box number `box` of a tensor.
 std::string box_name(std::string const& tensor, std::size_t box);
+/// Some elements of a virtual dataset, and where they lie in a part file.
+struct VirtualPart {
+  Handle selection;
+  std::string file;
+  std::string dataset;
+  Handle source_selection;
+};
+void create_virtual_dataset(hid_t group, OutputTensor const& tensor, std::vector<VirtualPart> const& parts);
 /// Joins the boxes in the part files of all ranks, which it names without their folder.
 void create_virtual_dataset(hid_t group, SavedStep const& step, OutputTensor const& tensor, int ranks);
 

@@ -55,6 +55,26 @@ std::vector<Share> shares_of(std::vector<OutputTensor> const& tensors, std::stri
   return shares;
 }
 
+void place_in_slot(Share& share, BatchSlot slot) {
+  int const axis = share.tensor->sample_axis;
+  if (axis < 0) return;
+  Index const side = share.shape[axis];
+  share.box[axis] = {slot.number * side, (slot.number + 1) * side};
+  share.shape[axis] = slot.count * side;
+}
+
+/// It has room on disk for the shares alone. That of later slots stays a hole, as a stop may leave it unused.
+void create_part_file(std::string const& path, std::string const& step, std::vector<Share> const& shares) {
+  Index bytes = 0;
+  for (Share const& share : shares) bytes += volume(share.box) * size_of(share.tensor->element);
+  create_file(path);
+  edit_file(path, bytes, [&](hid_t part) {
+    create_group(part, step);
+    for (Share const& share : shares)
+      create_dataset(part, share.dataset, make_type(share.tensor->element), share.shape);
+  });
+}
+
 std::vector<Piece> pieces_of(std::vector<Share> const& shares) {
   std::vector<Piece> pieces;
   for (Share const& share : shares) {
@@ -123,22 +143,16 @@ bool write_shared_file(Group const& group, std::string const& path, std::string 
 }
 
 bool write_part_file(Group const& group, std::string const& path, std::string const& step,
-                     std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop) {
+                     std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop, BatchSlot slot) {
   std::vector<Piece> pieces;
   std::optional<DiskFile> disk;
   Handle file;
   group.agree([&] {
-    auto const shares = shares_of(tensors, step, group.rank(), true);
+    auto shares = shares_of(tensors, step, group.rank(), true);
     if (shares.empty()) return;
+    for (Share& share : shares) place_in_slot(share, slot);
     pieces = pieces_of(shares);
-    Index bytes = 0;
-    for (Share const& share : shares) bytes += volume(share.box) * size_of(share.tensor->element);
-    create_file(path);
-    edit_file(path, bytes, [&](hid_t part) {
-      create_group(part, step);
-      for (Share const& share : shares)
-        create_dataset(part, share.dataset, make_type(share.tensor->element), share.shape);
-    });
+    if (slot.number == 0) create_part_file(path, step, shares);
     disk.emplace(path, DiskFile::Mode::existing);
     file = open_for_values(path);
   });
@@ -146,6 +160,7 @@ bool write_part_file(Group const& group, std::string const& path, std::string co
   group.agree([&] {
     if (!disk) return;
     file.close();
+    if (slot.number > 0) return;
     disk->sync();
     sync_folder_of(path);
   });

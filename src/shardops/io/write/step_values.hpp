@@ -14,8 +14,15 @@ namespace shardops::io {
 bool write_shared_file(Group const& group, std::string const& path, std::string const& step,
                        std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
 
-/// Into a new file of this rank's own, with a dataset for each box. A rank that has no values makes none.
+/// A batch's place among those that share a part file.
+struct BatchSlot {
+  Index number = 0;
+  Index count = 1;
+};
+
+/// Into a file of this rank's own, with a dataset for each box. A rank that has no values makes none. The first slot
+/// makes the file, in which the boxes of the later ones follow along the sample axis.
 bool write_part_file(Group const& group, std::string const& path, std::string const& step,
-                     std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop);
+                     std::vector<OutputTensor> const& tensors, FunctionRef<bool()> should_stop, BatchSlot slot = {});
 
 }  // namespace shardops::io

@@ -7,7 +7,6 @@
 #include "shardops/io/hdf5/dataset.hpp"
 #include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/hdf5/mappings.hpp"
-#include "shardops/io/hdf5/scale.hpp"
 #include "shardops/io/write/annotations.hpp"
 #include "shardops/io/write/journal.hpp"
 
@@ -42,6 +41,14 @@ std::vector<SavedStep> whole_steps_in(std::string const& path, bool per_rank) {
   return steps;
 }
 
+bool are_empty_groups(std::string const& path, std::vector<std::string> const& names) {
+  Handle const file = open_input(path);
+  return std::all_of(names.begin(), names.end(), [&](std::string const& name) {
+    H5G_info_t group{};
+    return H5Gget_info_by_name(file, name.c_str(), &group, H5P_DEFAULT) >= 0 && group.nlinks == 0;
+  });
+}
+
 }  // namespace
 
 WorkingFile::WorkingFile(OutputNames const& names, bool per_rank, Provenance provenance, int ranks)
@@ -53,7 +60,7 @@ WorkingFile::WorkingFile(OutputNames const& names, bool per_rank, Provenance pro
 WorkingFile::~WorkingFile() {
   if (!file_ || !file_->is_at(names_.working)) return;
   drop_step();
-  if (steps_ > 0) return;
+  if (steps_ > 0 || unfinished_samples() > 0) return;
   unlink(names_.working.c_str());
   unlink(names_.journal.c_str());
 }
@@ -67,8 +74,24 @@ std::map<std::string, EarlierStep> WorkingFile::find_earlier_steps() const {
   return steps;
 }
 
-void WorkingFile::keep(std::map<std::string, std::string> const& fingerprints) {
-  if (fingerprints.empty()) return;
+/// The others are done again.
+std::vector<std::string> WorkingFile::whole_batches_among(std::vector<std::string> const& groups) const {
+  std::vector<std::string> found;
+  for (std::string const& group : groups) {
+    try {
+      Index const samples = ProgressRecord(names_.working, group).progress().samples;
+      if (samples > 0 && has_parts_of_batches(open_input(names_.working), names_, group, samples))
+        found.push_back(group);
+    } catch (std::runtime_error const&) {
+      continue;
+    }
+  }
+  return found;
+}
+
+void WorkingFile::keep(std::map<std::string, std::string> const& fingerprints, std::vector<std::string> const& groups) {
+  auto const unfinished = whole_batches_among(groups);
+  if (fingerprints.empty() && unfinished.empty()) return;
   auto const earlier = find_earlier_steps();
   std::vector<EarlierStep> kept;
   for (auto const& [name, fingerprint] : fingerprints) {
@@ -76,13 +99,19 @@ void WorkingFile::keep(std::map<std::string, std::string> const& fingerprints) {
     kept.emplace_back(earlier.at(name)).saved.record.fingerprint = fingerprint;
   }
   bool const are_in_place =
-      std::all_of(kept.begin(), kept.end(), [&](EarlierStep const& step) { return step.path == names_.working; }) &&
-      members_of(open_input(names_.working)).size() == kept.size();
-  if (!are_in_place) return start_with(kept);
-  file_.emplace(names_.working, DiskFile::Mode::existing);
-  steps_ = kept.size();
+      std::all_of(kept.begin(), kept.end(), [&](EarlierStep const& step) { return step.path == names_.working; });
+  if (!are_in_place) return start_with(kept, unfinished);
+  std::vector<std::string> others = members_of(open_input(names_.working));
+  auto const stays = [&](std::string const& name) {
+    return fingerprints.count(name) > 0 || std::count(unfinished.begin(), unfinished.end(), name) > 0;
+  };
+  others.erase(std::remove_if(others.begin(), others.end(), stays), others.end());
+  // HDF5 never gives back the room of what is removed, but a step that was not saved takes none.
+  if (!are_empty_groups(names_.working, others)) return start_with(kept, unfinished);
+  adopt(kept.size(), unfinished);
   make_change(names_, [&](hid_t file) {
     write_provenance(file, provenance_, ranks_);
+    for (std::string const& name : others) checked(H5Ldelete(file, name.c_str(), H5P_DEFAULT));
     for (auto const& [name, fingerprint] : fingerprints) {
       if (fingerprint == earlier.at(name).saved.record.fingerprint) continue;
       set_attribute(Handle(H5Gopen2(file, name.c_str(), H5P_DEFAULT)), "fingerprint", fingerprint);
@@ -91,8 +120,13 @@ void WorkingFile::keep(std::map<std::string, std::string> const& fingerprints) {
   commit_change(names_);
 }
 
-/// Replaces the working file, at one stroke, by one that has these steps.
-void WorkingFile::start_with(std::vector<EarlierStep> const& steps) {
+void WorkingFile::adopt(std::size_t steps, std::vector<std::string> const& groups) {
+  for (std::string const& group : groups) batches_.try_emplace(group, names_.working, group);
+  file_.emplace(names_.working, DiskFile::Mode::existing);
+  steps_ = steps;
+}
+
+void WorkingFile::fill_scratch(std::vector<EarlierStep> const& steps, std::vector<std::string> const& groups) const {
   create_file(names_.scratch);
   edit_file(names_.scratch, static_cast<Index>(provenance_.deck.size()),
             [&](hid_t file) { write_provenance(file, provenance_, ranks_); });
@@ -101,12 +135,20 @@ void WorkingFile::start_with(std::vector<EarlierStep> const& steps) {
     if (files.count(path) == 0) files[path] = open_input(path);
     copy_step(files[path], names_.scratch, saved);
   }
-  files.clear();
+  for (std::string const& group : groups) {
+    edit_file(names_.scratch, 0, [&](hid_t file) {
+      checked(H5Ocopy(open_input(names_.working), group.c_str(), file, group.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+    });
+  }
   DiskFile(names_.scratch, DiskFile::Mode::existing).sync();
+}
+
+/// Replaces the working file, at one stroke, by one that has these steps and hidden groups.
+void WorkingFile::start_with(std::vector<EarlierStep> const& steps, std::vector<std::string> const& groups) {
+  fill_scratch(steps, groups);
   claim_.list_parts_of(names_.working);
   rename_file(names_.scratch, names_.working);
-  file_.emplace(names_.working, DiskFile::Mode::existing);
-  steps_ = steps.size();
+  adopt(steps.size(), groups);
   claim_.sweep();
 }
 
@@ -122,7 +164,7 @@ void WorkingFile::require_parts() const {
   for (std::string const& name : datasets_in(file)) {
     try {
       Handle const dataset = open_dataset(file, name);
-      if (!is_dimension_scale(dataset)) mappings_of(dataset, name);
+      if (H5Pget_layout(Handle(H5Dget_create_plist(dataset))) == H5D_VIRTUAL) mappings_of(dataset, name);
     } catch (InputError const&) {
       throw RunError("a part file of " + name + " was removed, perhaps by another job with the same output");
     }
@@ -174,13 +216,76 @@ void WorkingFile::drop_step() noexcept {
   }
 }
 
+std::vector<std::string> WorkingFile::begin_batches(std::string const& group, std::vector<BatchedStep> const& steps,
+                                                    Range samples, std::size_t tallies) {
+  if (!file_) start_with({});
+  require_own_file();
+  undo_change(names_);
+  bool const is_new = batches_.count(group) == 0;
+  if (!is_new && !per_rank_) return {};
+  std::vector<std::string> prefixes;
+  for (std::size_t i = 0; is_new && per_rank_ && i < steps.size(); ++i)
+    claim_.list_parts(prefixes.emplace_back(names_.new_part_prefix()));
+  make_change(names_, [&](hid_t file) {
+    if (is_new) create_batches_group(file, group, steps, prefixes, tallies);
+    if (per_rank_) prefixes = add_segment(file, names_, group, steps, samples, ranks_);
+  });
+  commit_change(names_);
+  batches_.try_emplace(group, names_.working, group);
+  return prefixes;
+}
+
+void WorkingFile::record_batch(std::string const& group, BatchProgress progress) {
+  require_own_file();
+  batches_.at(group).save(std::move(progress));
+}
+
+void WorkingFile::finish_batches(std::string const& group, std::vector<BatchedStep> const& steps) {
+  require_own_file();
+  make_change(names_, [&](hid_t file) { finish_batches_group(file, group, steps); });
+  commit_change(names_);
+  batches_.erase(group);
+  steps_ += steps.size();
+}
+
+BatchProgress WorkingFile::progress_of(std::string const& group) const {
+  auto const found = batches_.find(group);
+  return found != batches_.end() ? found->second.progress() : BatchProgress{};
+}
+
+Index WorkingFile::unfinished_samples() const {
+  Index samples = 0;
+  for (auto const& [group, record] : batches_) samples = std::max(samples, record.progress().samples);
+  return samples;
+}
+
+bool WorkingFile::is_too_large_to_copy() const {
+  constexpr hsize_t most_bytes = hsize_t{1} << 30;
+  if (batches_.empty() || per_rank_) return false;
+  undo_change(names_);
+  Handle const file = open_input(names_.working);
+  hsize_t bytes = 0;
+  for (std::string const& name : datasets_in(file)) {
+    if (name.rfind("/.", 0) != 0) bytes += H5Dget_storage_size(open_dataset(file, name));
+  }
+  return bytes > most_bytes;
+}
+
 bool WorkingFile::publish() {
   if (steps_ == 0) return false;
   require_own_file();
   undo_change(names_);
   if (per_rank_) require_parts();
   claim_.list_parts_of(names_.output);
-  rename_file(names_.working, names_.output);
+  if (batches_.empty()) {
+    rename_file(names_.working, names_.output);
+    return true;
+  }
+  file_->sync();
+  std::vector<EarlierStep> steps;
+  for (SavedStep const& step : steps_in(open_input(names_.working))) steps.push_back({step, names_.working});
+  fill_scratch(steps, {});
+  rename_file(names_.scratch, names_.output);
   return true;
 }
 

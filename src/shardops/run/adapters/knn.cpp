@@ -132,21 +132,24 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   }
 }
 
-double share(Index hits, Index queries) {
-  return static_cast<double>(hits) / static_cast<double>(greater<Index>(queries, 1));
+template <class R>
+std::vector<R> shares_of(std::vector<Index> const& hits, Index queries) {
+  std::vector<R> shares(hits.size());
+  auto const all = static_cast<double>(greater<Index>(queries, 1));
+  std::transform(hits.begin(), hits.end(), shares.begin(),
+                 [&](Index count) { return static_cast<double>(count) / all; });
+  return shares;
 }
 
 template <class R>
 void write_shares(Space const& space, std::vector<Index> const& hits, Index queries, Shard const& output) {
-  std::vector<R> shares(hits.size());
-  std::transform(hits.begin(), hits.end(), shares.begin(), [&](Index count) { return share(count, queries); });
-  copy_to_device(space, output.data<R>(), shares.data(), output.size() * Index{sizeof(R)});
+  copy_to_device(space, output.data<R>(), shares_of<R>(hits, queries).data(), output.size() * Index{sizeof(R)});
 }
 
-std::string describe_best(KnnHits const& hits, std::vector<Index> const& vote_k) {
-  auto const best = std::max_element(hits.top1.begin(), hits.top1.end()) - hits.top1.begin();
-  return fmt::format("top-1 {:.2f}%, top-5 {:.2f}% at vote_k {}", 100 * share(hits.top1[best], hits.queries),
-                     100 * share(hits.top5[best], hits.queries), vote_k[best]);
+std::string describe_best(std::vector<double> const& top1, std::vector<double> const& top5,
+                          std::vector<Index> const& vote_k) {
+  auto const best = std::max_element(top1.begin(), top1.end()) - top1.begin();
+  return fmt::format("top-1 {:.2f}%, top-5 {:.2f}% at vote_k {}", 100 * top1[best], 100 * top5[best], vote_k[best]);
 }
 
 template <class T>
@@ -176,7 +179,11 @@ Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards 
     write_shares<R>(space, hits->top1, hits->queries, outputs["top1"]);
     write_shares<R>(space, hits->top5, hits->queries, outputs["top5"]);
   };
-  if (search.has_query_labels) plan.summary = [hits, vote_k = options.vote_k] { return describe_best(*hits, vote_k); };
+  if (!search.has_query_labels) return plan;
+  plan.summary = [hits, vote_k = options.vote_k] {
+    return describe_best(shares_of<double>(hits->top1, hits->queries), shares_of<double>(hits->top5, hits->queries),
+                         vote_k);
+  };
   return plan;
 }
 
@@ -196,6 +203,11 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
     own.rows = even_part(own.rows, own.ranks, rank).size();
     return knn::cost_of(own, search.queries, rank);
   };
+  if (search.has_query_labels) {
+    blueprint.summary_of_totals = [vote_k = problem.options.vote_k](Totals const& totals) {
+      return describe_best(totals.at("top1"), totals.at("top5"), vote_k);
+    };
+  }
   blueprint.build = [search](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(search.problem.operand,
                       [&](auto operand) { return build<decltype(operand)>(search, comm, inputs, outputs); });

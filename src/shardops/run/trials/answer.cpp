@@ -18,7 +18,8 @@ TestJob::TestJob(TestProblem const& problem, Element precision, bool tf32, Group
   job = draft_job(deck, "selftest", {}, group.size());
   for (std::size_t i = 0; i < step().feeds.size(); ++i) {
     Port const& port = step().blueprint.inputs[i];
-    inputs.add(port.name, read_shard(*step().feeds[i].source, port, rank));
+    inputs.add(port.name, allocate_shard(port, rank));
+    read_shard(*step().feeds[i].source, port, rank, inputs[port.name]);
   }
 }
 

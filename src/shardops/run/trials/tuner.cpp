@@ -223,7 +223,8 @@ class Tuner {
       fates.push_back(entrant.candidate->name + " " + (entrant.out.empty() ? time : entrant.out));
     }
     return {fastest->candidate->whole,
-            fmt::format("kernel_name = \"{}\"  # {}", fastest->candidate->name, fmt::join(fates, ", ")), warnings_};
+            fmt::format("kernel_name = \"{}\"  # {}", fastest->candidate->name, fmt::join(fates, ", ")), warnings_,
+            fastest->candidate->name};
   }
 
   Trial const& trial_;

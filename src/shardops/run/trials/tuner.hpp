@@ -27,6 +27,8 @@ struct Tuning {
   /// A line of TOML that pins the choice, with what became of each candidate in a comment.
   std::string record;
   std::vector<std::string> warnings;
+  /// Of the fastest.
+  std::string kernel_name{};
 };
 
 /// Collective, with the same result on every rank. Tries the candidates whose plans fit in `room` bytes, and whose

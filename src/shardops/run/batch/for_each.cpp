@@ -1,0 +1,84 @@
+#include "shardops/run/batch/for_each.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "shardops/io/read/glob.hpp"
+#include "shardops/run/job.hpp"
+
+namespace shardops::run {
+namespace {
+
+std::string normal_path(std::string const& path) {
+  std::error_code error;
+  auto const resolved = std::filesystem::weakly_canonical(path, error);
+  return error ? path : resolved.string();
+}
+
+/// Over all shares, as those are written by other jobs.
+void require_distinct_outputs(deck::Keys const& run, std::vector<std::string> const& files) {
+  std::set<std::string> inputs;
+  for (std::string const& file : files) inputs.insert(normal_path(file));
+  std::map<std::string, std::string> writers;
+  for (std::string const& file : files) {
+    std::string const output = normal_path(deck::output_for(run, file));
+    if (inputs.count(output) > 0) {
+      throw InputError(
+          fmt::format("{}: the output for {} is {}, which is one of the files of for_each: give run.output "
+                      "another folder or suffix",
+                      run.origin("output"), file, output));
+    }
+    auto const [earlier, is_new] = writers.emplace(output, file);
+    if (is_new) continue;
+    throw InputError(
+        fmt::format("{}: {} and {} would both be written to {}: put {{stem}} into run.output, or {{file}} "
+                    "if the names repeat",
+                    run.origin("output"), earlier->second, file, output));
+  }
+}
+
+/// A file's name may be at fault, as by its suffix. If all are, the deck is.
+void require_sound_deck(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
+                        std::vector<std::string> const& files) {
+  auto const schemas = operator_schemas();
+  std::set<std::string> suffixes;
+  std::string first_error;
+  for (std::string const& file : files) {
+    if (!suffixes.insert(std::filesystem::path(file).extension().string()).second) continue;
+    try {
+      deck::parse_deck(text, path, overrides, schemas, file);
+      return;
+    } catch (InputError const& error) {
+      if (first_error.empty()) first_error = error.what();
+    }
+  }
+  throw InputError(first_error);
+}
+
+}  // namespace
+
+std::optional<std::vector<std::string>> files_for_each(std::string const& deck_text, std::string const& deck_path,
+                                                       std::vector<std::string> const& overrides) {
+  deck::Keys const run = deck::parse_run(deck_text, deck_path, overrides);
+  if (!run.has("for_each")) return std::nullopt;
+  std::vector<std::string> files;
+  try {
+    files = io::matches_of(run.text("for_each"));
+  } catch (InputError const& error) {
+    throw InputError(fmt::format("{}: for_each: {}", run.origin("for_each"), error.what()));
+  }
+  require_sound_deck(deck_text, deck_path, overrides, files);
+  require_distinct_outputs(run, files);
+  if (!run.has("for_each_share")) return files;
+  auto const [number, count] = run.sides<2>("for_each_share");
+  std::vector<std::string> share;
+  for (Index i = 0; i < static_cast<Index>(files.size()); ++i) {
+    if (i % count == number) share.push_back(files[i]);
+  }
+  return share;
+}
+
+}  // namespace shardops::run
