@@ -99,6 +99,13 @@ TEST_F(Labels, PassThroughPartFilesOptionsStepsAndResume) {
   expect_labelled("up", spaced(7, 90, -30), spaced(12, -180, 30), "next.h5");
 }
 
+TEST_F(Labels, AreWholeInAnOutputThatIsWrittenInBatches) {
+  for (std::string const layout : {"run.output_layout=single", "run.output_layout=per_rank"}) {
+    run({layout, "run.batch=2"});
+    expect_both_labelled();
+  }
+}
+
 TEST_F(Labels, ALoneSampleKeepsItsTimeAndAnUnknownOneHasNone) {
   run({"down.x={ file = 'year_2.nc', dataset = 'x', reshape = [1, 1, 7, 12] }"});
   EXPECT_EQ(load(folder / "deck.h5", "up/time"), Values{0.5});

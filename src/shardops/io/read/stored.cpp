@@ -79,8 +79,8 @@ class StoredOrigin : public Origin {
   }
 
   Coordinates coordinates() const override {
-    return rearranged(joined_coordinates(with_scales_, axis_, joined_length()),
-                      [&](int axis) { return AxisFate{after_stacking(axis)}; });
+    if (!coordinates_) coordinates_ = joined_coordinates(with_scales_, axis_, joined_length());
+    return rearranged(*coordinates_, [&](int axis) { return AxisFate{after_stacking(axis)}; });
   }
 
  private:
@@ -151,6 +151,8 @@ class StoredOrigin : public Origin {
   Shape sides_;
   Dataset joined_;
   std::vector<PartFile> with_scales_;
+  /// A step may be drafted many times, and reading them opens every part.
+  mutable std::optional<Coordinates> coordinates_;
   FileStamps stamps_;
   std::string options_;
   mutable SlabReader reader_;
