@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "shardops/ops/tiled/plan/split.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "tiled/plain.hpp"
 
@@ -96,14 +97,31 @@ TEST(TileAssignment, StripsThatAreNeededAtOnceNeverShareMemory) {
   }
 }
 
+TEST(TileAssignment, SumsForAllDirectionsAtOnceAreThoseForEach) {
+  Random random(33);
+  for (int trial = 0; trial < 60; ++trial) {
+    Setting const setting = random_setting(random, Element::float32);
+    TileAssignment const assignment(tiling_of(setting.z, setting.options), 1);
+    Index const tiles = assignment.tiling().tiles();
+    for (Index const number : {Index{0}, random.integer(0, tiles), tiles}) {
+      tiled::StripSums const received = assignment.received_before(number);
+      tiled::StripSums const given = assignment.given_before(number);
+      for (tiled::Direction const& direction : assignment.directions()) {
+        EXPECT_EQ(received(direction), assignment.strips_before(number, direction));
+        EXPECT_EQ(given(direction), assignment.strips_before(lesser(number + direction.lag, tiles), direction));
+      }
+    }
+  }
+}
+
 TEST(TileAssignment, OnlyTheOverlapTravels) {
   TiledDecodeOptions options{{2, 8, 8}, 0.25, 0, 8, 4};
   options.blend = TileBlend::seamless;
-  TileAssignment const assignment(tiling_of({1, 16, 2, 20, 26}, options), 2);
-  EXPECT_EQ(assignment.tiles_of(0).size(), 6);
+  tiled::TileSplit const split(tiling_of({1, 16, 2, 20, 26}, options), 2, true);
+  EXPECT_EQ(split.member(0).tiles.size(), 6);
   // The 16 columns that three tiles of 64 rows share with their neighbours.
-  EXPECT_EQ(tiled::exchange_cost(assignment, 0).sent_bytes, 3 * 8 * (3 * 64) * 16 * sizeof(float));
-  EXPECT_EQ(tiled::exchange_cost(assignment, 1).sent_bytes, 0);
+  EXPECT_EQ(split.cost(0).sent_bytes, 3 * 8 * (3 * 64) * 16 * sizeof(float));
+  EXPECT_EQ(split.cost(1).sent_bytes, 0);
 }
 
 TEST(TileAssignment, ARankKeepsNoMoreStripsOfALongerLatent) {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "shardops/core/error.hpp"
-#include "shardops/ops/tiled/plan/strip_layout.hpp"
+#include "shardops/ops/tiled/plan/split.hpp"
 #include "tiled/plain.hpp"
 
 namespace shardops::test {
@@ -68,9 +68,9 @@ TYPED_TEST(DecoderTest, DecodesEachTileOnceAndMatchesPlainLoopsAndItsPredictedCo
     });
     for (std::string const& name : kernel_names(setting, true)) {
       setting.options.kernel_name = name;
-      tiled::TileAssignment const assignment({setting.z, setting.options, 2, element_of<T>()}, comm.size());
-      tiled::Problem const problem{assignment.tiling(), true, !assignment.tiles_of(comm.rank()).empty()};
-      Cost cost = tiled::exchange_cost(assignment, comm.rank());
+      tiled::TileSplit const split({setting.z, setting.options, 2, element_of<T>()}, comm.size(), false);
+      tiled::Problem const problem{split.tiling(), true, !split.member(comm.rank()).tiles.empty()};
+      Cost cost = split.cost(comm.rank());
       cost.workspace_bytes += tiled::kernels().choose(problem).memory(problem).total();
       auto const decoder = std::make_shared<HostDecoder<T>>(2, plain);
       Index const live = buffer_usage().live_bytes;
@@ -110,20 +110,20 @@ TEST(Decoder, GivesTheSameBitsAtAnyRankCountAndInEveryRun) {
   }
 }
 
-/// Takes stacked tiles apart again.
+/// Decodes each batch item by itself, and takes up to `batch` of them.
 class StackDecoder : public HostDecoder<float> {
  public:
-  StackDecoder(PlainDecoder const& plain, Index items, Index tiles)
-      : HostDecoder(2, [=](Volume const& stack) { return decoded(plain, items, stack); }), batch_(items * tiles) {}
+  StackDecoder(PlainDecoder const& plain, Index batch)
+      : HostDecoder(2, [=](Volume const& stack) { return decoded(plain, stack); }), batch_(batch) {}
 
   Index largest_batch() const override { return batch_; }
 
  private:
-  static Volume decoded(PlainDecoder const& plain, Index items, Volume const& stack) {
+  static Volume decoded(PlainDecoder const& plain, Volume const& stack) {
     Volume all({0, 1, 1, 1, 1});
-    for (Box tile = whole(stack.shape); tile[0].begin < stack.shape[0]; tile[0].begin += items) {
-      tile[0].end = tile[0].begin + items;
-      Volume const one = plain({extents(tile), slice(stack.values, stack.shape, tile)});
+    for (Box item = whole(stack.shape); item[0].begin < stack.shape[0]; ++item[0].begin) {
+      item[0].end = item[0].begin + 1;
+      Volume const one = plain({extents(item), slice(stack.values, stack.shape, item)});
       all.values.insert(all.values.end(), one.values.begin(), one.values.end());
       all.shape = one.shape;
     }
@@ -134,29 +134,37 @@ class StackDecoder : public HostDecoder<float> {
   Index batch_;
 };
 
-TEST(Decoder, StackedTilesGiveTheSameBitsAtThePredictedCost) {
+TEST(Decoder, SplitSamplesAndStackedTilesGiveTheSameBitsAtThePredictedCost) {
+  Comm const alone = world().split(world().rank(), 0);
+  int const rank = world().rank();
   Random random(24);
   Index stacks = 0;
-  for (int trial = 0; trial < 16; ++trial) {
+  for (int trial = 0; trial < 20; ++trial) {
+    SCOPED_TRACE(trial);
     Setting setting = random_setting(random, Element::float32);
+    setting.z[0] = 1 + trial % 3;
     Volume const z(setting.z, random.normal(volume(setting.z)));
     PlainDecoder const plain = tilewise<float>(setting.options);
+    Index const batch = z.shape[0] * (trial % 4 == 0 ? 100 : 1 + trial % 5);
     for (std::string const& name : kernel_names(setting, true)) {
       setting.options.kernel_name = name;
-      auto const decoder = std::make_shared<StackDecoder>(plain, z.shape[0], trial % 4 == 0 ? 100 : 2 + trial % 5);
-      Index const before = buffer_usage().live_bytes;
-      TiledDecode<float> single(world(), z.shape, setting.options, std::make_shared<HostDecoder<float>>(2, plain));
-      Index const between = buffer_usage().live_bytes;
+      TiledDecode<float> single(alone, z.shape, setting.options, std::make_shared<StackDecoder>(plain, 0));
+      Volume const want(single.video_shape(), decoded_part(single, 0, z, setting.options.output_type));
+      tiled::TileSplit const split({z.shape, setting.options, 2, Element::float32}, world().size(), true);
+      tiled::Problem const problem{split.tiling(), true, !split.member(rank).tiles.empty()};
+      Cost const cost = split.cost(rank, batch);
+      auto const decoder = std::make_shared<StackDecoder>(plain, batch);
+      Index const live = buffer_usage().live_bytes;
+      Index const sent = world().sent_bytes();
       TiledDecode<float> stacked(world(), z.shape, setting.options, decoder);
-      tiled::TileAssignment const assignment({z.shape, setting.options, 2, Element::float32}, world().size());
-      auto const bytes = [&](Index batch) {
-        return tiled::exchange_cost(assignment, world().rank(), batch).workspace_bytes;
-      };
-      EXPECT_EQ(buffer_usage().live_bytes - 2 * between + before, bytes(decoder->largest_batch()) - bytes(0));
-      EXPECT_EQ(decoded_part(stacked, world().rank(), z, setting.options.output_type),
-                decoded_part(single, world().rank(), z, setting.options.output_type));
+      EXPECT_EQ(buffer_usage().live_bytes - live,
+                cost.workspace_bytes + tiled::kernels().choose(problem).memory(problem).total());
+      std::vector<double> const own = part_of(want, stacked.part(rank));
+      EXPECT_EQ(decoded_part(stacked, rank, z, setting.options.output_type), own);
+      EXPECT_EQ(world().sent_bytes() - sent, cost.sent_bytes);
+      EXPECT_EQ(decoded_part(stacked, rank, z, setting.options.output_type, Given::part), own);
       for (auto const& [shape, calls] : decoder->calls) {
-        EXPECT_TRUE(calls > 0 && shape[0] <= decoder->largest_batch());
+        EXPECT_TRUE(calls > 0 && shape[0] <= batch);
         stacks += shape[0] > z.shape[0] ? 1 : 0;
       }
     }

@@ -203,7 +203,8 @@ void expect_plain_result(Setting setting, NetworkMaker<T> const& network, Volume
     run::Shards inputs;
     run::Shards outputs;
     for (run::Port const& port : blueprint.inputs) {
-      inputs.add(port.name, shard_of(port, port.name == "z" ? z.values : network.tensors.at(port.name).values));
+      inputs.add(port.name, shard_of(port, port.name == "z" ? part_of(z, port.layout(world().rank()))
+                                                            : network.tensors.at(port.name).values));
     }
     std::vector<Box> const part = blueprint.outputs[0].layout(world().rank());
     run::Shard const video = shard_of(blueprint.outputs[0], std::vector<double>(volume(part)));

@@ -56,14 +56,20 @@ std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes);
 testing::AssertionResult same_video(std::vector<double> const& got, std::vector<double> const& want,
                                     Element output_type);
 
+/// What a rank has of z.
+enum class Given { all, part };
+
 /// Runs the plan, and gives this rank's part.
 template <class T>
-std::vector<double> decoded_part(TiledDecode<T>& plan, int rank, Volume const& z, Element output_type) {
+std::vector<double> decoded_part(TiledDecode<T>& plan, int rank, Volume const& z, Element output_type,
+                                 Given given = Given::all) {
   Tensor<T, 5> const latent(z.shape, z.values);
+  Tensor<T, 1> const latent_part({volume(plan.latent_part(rank))}, part_of(z, plan.latent_part(rank)));
   return visit_real(output_type, [&](auto value) {
     Tensor<decltype(value), 1> const video({volume(plan.part(rank))});
     Index const allocations = buffer_usage().allocations;
-    plan.run(Space(), latent.view(), video.view());
+    given == Given::all ? plan.run(Space(), latent.view(), video.view())
+                        : plan.run_on_part(Space(), latent_part.view(), video.view());
     EXPECT_EQ(buffer_usage().allocations, allocations);
     return video.values();
   });

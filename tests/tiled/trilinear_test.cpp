@@ -54,8 +54,10 @@ TEST(Trilinear, GivesTheSameBitsAtAnyRankCount) {
       Volume const want(single.video_shape(), decoded_part(single, 0, z, setting.options.output_type));
       for (Comm const& comm : {world(), half}) {
         TiledDecode<float> plan(comm, setting.z, setting.options);
-        EXPECT_EQ(decoded_part(plan, comm.rank(), z, setting.options.output_type),
-                  part_of(want, plan.part(comm.rank())));
+        for (Given const given : {Given::all, Given::part}) {
+          EXPECT_EQ(decoded_part(plan, comm.rank(), z, setting.options.output_type, given),
+                    part_of(want, plan.part(comm.rank())));
+        }
       }
     }
   }
@@ -214,6 +216,8 @@ TEST(TiledDecode, RefusesViewsThatDoNotFit) {
   };
   EXPECT_EQ(refused(z.view(), video.view()), "no error");
   EXPECT_THAT(refused(other.view(), video.view()), HasSubstr("z has the shape [1, 3, 2, 4, 5]"));
+  EXPECT_THAT(refusal([&] { plan.run_on_part(Space(), Tensor<float, 1>({95}).view(), video.view()); }),
+              HasSubstr("z_part has the shape [95] on a rank where [96] is needed"));
   EXPECT_THAT(refused(z.view(), Tensor<float, 5>({1, 3, 4, 8, 8}).view()), HasSubstr("video holds float32"));
   EXPECT_THAT(refused(z.view(), Tensor<bfloat16, 5>({1, 3, 8, 8, 4}).view()), HasSubstr("[1, 3, 4, 8, 8] is needed"));
 }

@@ -16,8 +16,9 @@ class TileDecoder {
   /// The channels of the video.
   virtual Index channels() const = 0;
 
-  /// The largest B that `decode` takes, if it treats each batch item by itself. Tiles of one shape then come stacked
-  /// along B, as far as they fit. With 0 they come one at a time.
+  /// The largest B that `decode` takes, if it treats each batch item by itself. The items are then split among the
+  /// ranks first, and tiles of one shape come stacked along B, as far as they fit. With 0 they come one at a time,
+  /// each with all items.
   virtual Index largest_batch() const { return 0; }
 
   /// The place to build plans and allocate. TiledDecode's constructor calls it once, with every distinct shape

@@ -24,10 +24,18 @@ struct Strip {
   Strided<R const, 5> values;
 };
 
+/// A box of z, and its values.
+template <class T>
+struct Latents {
+  Box box;
+  In<T, 5> values;
+};
+
 /// What a box of the video is made from: z without a decoder, and else the rest.
 template <class T>
 struct Sources {
-  In<T, 5> z;
+  /// It has whole rows, and begins with the first channel.
+  Latents<T> z;
   /// The decoded values of the tile that owns the box.
   Strided<Real<T> const, 5> core;
   /// Room of the same shape for partial blends. It may be where `core` lies.

@@ -45,6 +45,10 @@ void require_video(VideoOut const& video, Element element, std::vector<Box> cons
   if (!video.contiguous) throw InputError("video", "video is not contiguous: give it a view of its own");
 }
 
+void require_rank(int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) throw InputError(fmt::format("rank = {} is outside 0 to {}", rank, ranks - 1));
+}
+
 /// Where `box` lies in the memory of a rank that holds the boxes `part`.
 tiled::Video box_of(VideoOut const& video, std::vector<Box> const& part, Box const& box) {
   Index first = 0;
@@ -67,9 +71,14 @@ template <class T>
 struct TiledDecode<T>::State {
   State(Comm ranks, tiled::Tiling tiles) : comm(std::move(ranks)), tiling(std::move(tiles)) {}
 
+  /// Collective. `latents` checks the caller's z, and may throw on this rank alone.
+  void run(Space const& space, FunctionRef<std::vector<tiled::Latents<T>>()> latents, VideoOut const& video);
+  std::vector<Box> part(int rank) const { return exchange ? exchange->split().part(rank) : trilinear->part(rank); }
+
   Comm comm;
   tiled::Tiling tiling;
-  /// With a decoder.
+  /// The first without a decoder, and the second with one.
+  std::optional<tiled::TrilinearSplit> trilinear;
   std::optional<tiled::StripExchange<T>> exchange;
   std::unique_ptr<tiled::TiledKernel<T>> kernel;
   Buffer<char> workspace;
@@ -86,11 +95,15 @@ TiledDecode<T>::TiledDecode(Space const& space, Comm const& comm, Shape const& z
   });
   State& state = *state_;
   require_same_problem(comm, state.tiling, has_decoder);
+  bool const keeps_samples_apart = has_decoder && comm.min(decoder->largest_batch()) > 0;
   comm.agree([&] {
     tiled::Problem problem{state.tiling, has_decoder, state.tiling.planes() > 0};
     if (has_decoder) {
-      state.exchange.emplace(space, comm, state.tiling, std::move(decoder));
-      problem.has_work = !state.exchange->assignment().tiles_of(comm.rank()).empty();
+      state.exchange.emplace(space, comm, tiled::TileSplit(state.tiling, comm.size(), keeps_samples_apart),
+                             std::move(decoder));
+      problem.has_work = !state.exchange->split().member(comm.rank()).tiles.empty();
+    } else {
+      state.trilinear.emplace(state.tiling, comm.size());
     }
     tiled::Entry const& entry = tiled::kernels().choose(problem);
     state.kernel = entry.make<T>(space, problem);
@@ -116,30 +129,62 @@ Shape const& TiledDecode<T>::video_shape() const {
 
 template <class T>
 std::vector<Box> TiledDecode<T>::part(int rank) const {
-  int const ranks = state_->comm.size();
-  if (rank < 0 || rank >= ranks) throw InputError(fmt::format("rank = {} is outside 0 to {}", rank, ranks - 1));
-  if (auto const& exchange = state_->exchange) return exchange->assignment().part(rank);
-  return tiled::trilinear_part(state_->tiling, rank, ranks);
+  require_rank(rank, state_->comm.size());
+  return state_->part(rank);
+}
+
+template <class T>
+std::vector<Box> TiledDecode<T>::latent_part(int rank) const {
+  State const& state = *state_;
+  require_rank(rank, state.comm.size());
+  return state.exchange ? state.exchange->split().latent_part(rank) : state.trilinear->latent_part(rank);
+}
+
+template <class T>
+void TiledDecode<T>::State::run(Space const& space, FunctionRef<std::vector<tiled::Latents<T>>()> latents,
+                                VideoOut const& video) {
+  Region const region("shardops::tiled");
+  std::vector<Box> const own = part(comm.rank());
+  std::vector<tiled::Latents<T>> z;
+  comm.agree([&] {
+    z = latents();
+    require_video(video, tiling.options.output_type, own);
+  });
+  auto const fill = [&](tiled::Sources<T> const& sources, Box const& box) {
+    kernel->run(space, sources, box, box_of(video, own, box), Workspace(workspace));
+  };
+  if (exchange) {
+    exchange->run(space, z, fill);
+    exchange->replicate(space, video.data);
+  } else if (!own.empty()) {
+    fill({z[0], {}, {}, {}}, own[0]);
+  }
 }
 
 template <class T>
 void TiledDecode<T>::run(Space const& space, In<T, 5> z, VideoOut const& video) {
-  Region const region("shardops::tiled");
-  State& state = *state_;
-  std::vector<Box> const own = part(state.comm.rank());
-  state.comm.agree([&] {
-    require_shape("z", z, state.tiling.z);
-    require_video(video, state.tiling.options.output_type, own);
-  });
-  auto const fill = [&](tiled::Sources<T> const& sources, Box const& box) {
-    state.kernel->run(space, sources, box, box_of(video, own, box), Workspace(state.workspace));
+  auto const latents = [&] {
+    require_shape("z", z, state_->tiling.z);
+    return std::vector<tiled::Latents<T>>(1, {whole(state_->tiling.z), z});
   };
-  if (state.exchange) {
-    state.exchange->run(space, z, fill);
-    state.exchange->replicate(space, video.data);
-  } else if (!own.empty()) {
-    fill({z, {}, {}, {}}, own[0]);
-  }
+  state_->run(space, latents, video);
+}
+
+template <class T>
+void TiledDecode<T>::run_on_part(Space const& space, In<T, 1> z_part, VideoOut const& video) {
+  auto const latents = [&] {
+    std::vector<Box> const boxes = latent_part(state_->comm.rank());
+    require_shape("z_part", z_part, {volume(boxes)});
+    std::vector<tiled::Latents<T>> held;
+    held.reserve(boxes.size());
+    T const* next = z_part.data();
+    for (Box const& box : boxes) {
+      held.push_back({box, shaped_view<5>(next, extents(box))});
+      next += volume(box);
+    }
+    return held;
+  };
+  state_->run(space, latents, video);
 }
 
 template <class T>

@@ -25,8 +25,8 @@ struct VideoOut {
   bool contiguous;
 };
 
-/// Decodes a video latent z [B, C, T, H, W] in overlapping tiles, and blends them into one video. Every rank holds
-/// all of z. T is float, double or bfloat16.
+/// Decodes a video latent z [B, C, T, H, W] in overlapping tiles, and blends them into one video. Samples are
+/// split among the ranks first. A rank holds all of z, or just the part that it needs. T is float, double or bfloat16.
 template <class T>
 class TiledDecode {
  public:
@@ -51,9 +51,14 @@ class TiledDecode {
   /// at most five with one.
   std::vector<Box> part(int rank) const;
 
+  /// The boxes of z that a rank needs: at most five, which may overlap.
+  std::vector<Box> latent_part(int rank) const;
+
   /// Collective. `video`, of the options' `output_type`, receives this rank's boxes one after another, each
   /// row-major. It has one axis, of volume(part(rank)) elements, or where there is just one box that box's shape.
   void run(Space const& space, In<T, 5> z, VideoOut const& video);
+  /// The same, from the boxes of this rank's latent_part alone, one after another and each row-major.
+  void run_on_part(Space const& space, In<T, 1> z_part, VideoOut const& video);
 
   /// What the caller should be told: that TileBlend::reference gives these options a video of the wrong size.
   std::vector<std::string> warnings() const;

@@ -116,6 +116,7 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
   auto const rows = static_cast<double>(shape[0]);
   blueprint.flops = (problem.options.gradients ? 6 : 2) * rows * rows * static_cast<double>(shape[1]);
   blueprint.cost = [problem, shape](int rank) { return siglip::cost_of(problem, shape[0], rank); };
+  blueprint.is_idle = [shape](int rank) { return rank >= shape[0]; };
   blueprint.build = [settings](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(settings.problem.operand,
                       [&](auto operand) { return build<decltype(operand)>(settings, comm, inputs, outputs); });

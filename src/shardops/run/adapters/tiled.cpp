@@ -7,6 +7,7 @@
 
 #include "shardops/core/error.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
+#include "shardops/ops/tiled/plan/split.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "shardops/run/adapter.hpp"
 #include "shardops/run/adapters/layer_keys.hpp"
@@ -62,25 +63,32 @@ TiledDecodeOptions options_of(Keys const& keys, Kernel kernel) {
   return options;
 }
 
-std::string grid_of(tiled::Tiling const& tiling) {
-  return fmt::format("{} x {} x {} tiles", tiling.axes[0].tiles(), tiling.axes[1].tiles(), tiling.axes[2].tiles());
+/// `within_team` says how ranks share a sample.
+std::string decomposition_of(tiled::Tiling const& tiling, tiled::Teams const& teams, std::string const& within_team) {
+  std::string const grid =
+      fmt::format("{} x {} x {} tiles", tiling.axes[0].tiles(), tiling.axes[1].tiles(), tiling.axes[2].tiles());
+  if (teams.count == 1) return grid + within_team;
+  if (teams.count == teams.ranks) return "whole samples to each rank, in " + grid;
+  return fmt::format("samples to {} teams of ranks, then {}{}", teams.count, grid, within_team);
 }
 
 /// What the two decoders' blueprints share. Without `make_network` the decoder is trilinear.
-template <class T>
-void finish(Blueprint& blueprint, tiled::Tiling const& tiling, Layout const& layout,
+template <class T, class Split>
+void finish(Blueprint& blueprint, tiled::Tiling const& tiling, std::shared_ptr<Split> const& split,
             MakeNetwork<T> const& make_network) {
-  blueprint.outputs = {{"video", tiling.video, tiling.options.output_type, layout}};
+  blueprint.inputs[0].layout = [split](int rank) { return split->latent_part(rank); };
+  blueprint.outputs = {
+      {"video", tiling.video, tiling.options.output_type, [split](int rank) { return split->part(rank); }}};
   blueprint.warnings = tiling.warnings();
   blueprint.build = [tiling, make_network](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     auto const decoder = make_network ? make_network(inputs) : nullptr;
     auto const plan = std::make_shared<TiledDecode<T>>(comm, tiling.z, tiling.options, decoder);
-    In<T, 5> const z = inputs["z"].view<T, 5>();
+    In<T, 1> const z = view_of(inputs["z"].data<T>(), volume(inputs["z"].boxes));
     Shard const& video = outputs["video"];
     VideoOut const part = visit_real(tiling.options.output_type, [&](auto value) {
-      return VideoOut(view_of(video.data<decltype(value)>(), video.size()));
+      return VideoOut(view_of(video.data<decltype(value)>(), volume(video.boxes)));
     });
-    return Plan{[plan, z, part](Space const& space) { plan->run(space, z, part); }, plan->algorithm(), {}};
+    return Plan{[plan, z, part](Space const& space) { plan->run_on_part(space, z, part); }, plan->algorithm(), {}};
   };
 }
 
@@ -88,10 +96,11 @@ double kernel_bytes(tiled::Problem const& problem) { return tiled::kernels().cho
 
 template <class T>
 void draft_trilinear(Blueprint& blueprint, tiled::Tiling const& tiling, int ranks) {
-  blueprint.decomposition =
-      fmt::format("{}; the video split along {}", grid_of(tiling), "BCTHW"[tiled::trilinear_split_axis(tiling, ranks)]);
+  auto const split = std::make_shared<tiled::TrilinearSplit>(tiling, ranks);
+  blueprint.decomposition = decomposition_of(
+      tiling, split->teams(), fmt::format("; the video split along {}", "BCTHW"[split->axis_of(split->teams()[0])]));
   blueprint.cost = [bytes = kernel_bytes({tiling, false, tiling.planes() > 0})](int /*rank*/) { return Cost{bytes}; };
-  finish<T>(blueprint, tiling, [tiling, ranks](int rank) { return tiled::trilinear_part(tiling, rank, ranks); }, {});
+  finish<T>(blueprint, tiling, split, {});
 }
 
 template <class T>
@@ -107,11 +116,10 @@ void require_enlargement(tiled::TileAssignment const& assignment, nn::Network<T>
 }
 
 /// How many tiles to decode at once, if one takes `bytes`. Small tiles would leave a GPU idle between launches.
-Index tiles_to_stack(tiled::TileAssignment const& assignment, double bytes, StepContext const& context) {
+Index tiles_to_stack(tiled::TileSplit const& split, double bytes, StepContext const& context) {
   constexpr Index enough_bytes = Index{1} << 30;
   if (context.kernel() != Kernel::team) return 1;
-  Index busiest = 1;
-  for (int rank = 0; rank < context.ranks(); ++rank) busiest = greater(busiest, assignment.tiles_of(rank).size());
+  Index const busiest = greater<Index>(split.most_tiles(), 1);
   double const room = static_cast<double>(lesser(enough_bytes, context.workspace_bytes(enough_bytes)));
   auto const most = static_cast<Index>(clamped<double>(room / bytes, 1, tiled::most_stacked_tiles));
   return ceil_div(busiest, ceil_div(busiest, most));
@@ -120,29 +128,34 @@ Index tiles_to_stack(tiled::TileAssignment const& assignment, double bytes, Step
 template <class T>
 void draft_layers(Blueprint& blueprint, tiled::Tiling const& tiles, Keys const& keys, StepContext& context) {
   Shape largest = tiles.largest_tile();
+  largest[0] = tiled::TileSplit::teams_for(tiles, context.ranks())[0].samples.size();
   std::optional<nn::Network<T>> network(largest);
   MakeNetwork<T> make_network = read_layers(keys, context, *network, blueprint.inputs);
   tiled::Tiling const tiling(tiles.z, tiles.options, network->channels(), tiles.operand);
-  auto const assignment = std::make_shared<tiled::TileAssignment>(tiling, context.ranks());
-  require_enlargement(*assignment, *network);
+  auto const split = std::make_shared<tiled::TileSplit>(tiling, context.ranks(), network->largest_batch() > 0);
+  tiled::TileSplit::Member const first = split->member(0);
+  tiled::TileAssignment const& first_team = first.assignment;
+  require_enlargement(first_team, *network);
 
-  blueprint.decomposition = grid_of(tiling) + ", dealt out by size";
-  blueprint.flops = network->flops() * static_cast<double>(assignment->load({0, tiling.tiles()})) /
-                    static_cast<double>(assignment->load({0, 1}));
-  double const decoded_bytes = static_cast<double>(volume(tiling.decoded_shape(largest))) * sizeof(Real<T>);
-  if (Index const count = tiles_to_stack(*assignment, network->memory_bytes() + decoded_bytes, context); count > 1) {
+  blueprint.decomposition = decomposition_of(tiling, split->teams(), ", dealt out by size");
+  double const flops_per_sample = network->flops() / static_cast<double>(greater<Index>(largest[0], 1));
+  blueprint.flops = flops_per_sample * static_cast<double>(tiling.z[0]) *
+                    static_cast<double>(first_team.load({0, tiling.tiles()})) /
+                    static_cast<double>(first_team.load({0, 1}));
+  double const decoded_bytes =
+      static_cast<double>(volume(first_team.tiling().decoded_shape(largest))) * sizeof(Real<T>);
+  if (Index const count = tiles_to_stack(*split, network->memory_bytes() + decoded_bytes, context); count > 1) {
     largest[0] *= count;
     std::vector<Port> same_inputs;
     make_network = read_layers(keys, context, network.emplace(largest), same_inputs);
   }
-  blueprint.cost = [assignment, batch = largest[0],
+  blueprint.cost = [split, batch = largest[0],
                     busy = network->memory_bytes() + kernel_bytes({tiling, true, true})](int rank) {
-    Cost cost = tiled::exchange_cost(*assignment, rank, batch);
-    if (!assignment->tiles_of(rank).empty()) cost.workspace_bytes += busy;
+    Cost cost = split->cost(rank, batch);
+    if (!split->member(rank).tiles.empty()) cost.workspace_bytes += busy;
     return cost;
   };
-  finish<T>(
-      blueprint, tiling, [assignment](int rank) { return assignment->part(rank); }, make_network);
+  finish<T>(blueprint, tiling, split, make_network);
 }
 
 Blueprint draft(Keys const& keys, StepContext& context) {
@@ -155,7 +168,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   Shape const z = context.shape(keys, "z", {"B", "C", "T", "H", "W"}, true);
   tiled::Tiling const tiling(z, options_of(keys, context.kernel()), tiled::trilinear_channels, context.precision());
   Blueprint blueprint;
-  blueprint.inputs = {{"z", z, context.precision(), replicated(z)}};
+  blueprint.inputs = {{"z", z, context.precision(), {}}};
   visit_real(context.precision(), [&](auto value) {
     using T = decltype(value);
     has_layers ? draft_layers<T>(blueprint, tiling, keys, context)

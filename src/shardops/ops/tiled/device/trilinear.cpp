@@ -7,11 +7,14 @@
 
 namespace shardops::tiled {
 
-/// The two latents that a sample lies between, in its own tile (`distance` 0) or in the one before (1).
+/// The two latents that a sample lies between, in its own tile (`distance` 0) or in the one before (1). They
+/// count from `first`.
 template <class R>
 struct LatentPair {
-  KOKKOS_FUNCTION LatentPair(AxisTables<R> const& tables, Index distance, Index sample)
-      : low(tables.low(distance, sample)), high(tables.high(distance, sample)), share(tables.share(distance, sample)) {}
+  KOKKOS_FUNCTION LatentPair(AxisTables<R> const& tables, Index distance, Index sample, std::int32_t first = 0)
+      : low(tables.low(distance, sample) - first),
+        high(tables.high(distance, sample) - first),
+        share(tables.share(distance, sample)) {}
 
   std::int32_t low, high;
   R share;
@@ -58,14 +61,17 @@ KOKKOS_FORCEINLINE_FUNCTION Value narrowed(R value) {
 
 /// `Fades` is for the reference blend. The seamless one is all in the tables.
 template <bool Fades, class T, class VideoView>
-void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds, In<T, 5> z,
-                         Box const& box, VideoView const& video) {
+void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> const& tables, bool rounds,
+                         Latents<T> const& latents, Box const& box, VideoView const& video) {
   using R = Real<T>;
   using Pair = LatentPair<R>;
   using Value = typename VideoView::value_type;
   constexpr Index rows_per_thread = 32;
   AxisTables<R> const along_t = tables[0], along_h = tables[1], along_w = tables[2];
-  Index const first_item = box[0].begin, first_frame = box[2].begin, width = side(video, 4);
+  In<T, 5> const z = latents.values;
+  auto const z_frame = static_cast<std::int32_t>(latents.box[2].begin);
+  auto const z_row = static_cast<std::int32_t>(latents.box[3].begin);
+  Index const first_item = box[0].begin - latents.box[0].begin, first_frame = box[2].begin, width = side(video, 4);
   Range const rows = box[3];
   auto const channels = static_cast<int>(lesser(side(z, 1), trilinear_channels));
   bool const in_quads =
@@ -78,7 +84,7 @@ void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> 
             Kokkos::subview(z, first_item + item, channel % channels, Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL());
         Index const t = first_frame + frame, left = 4 * quad;
         bool const fades_t = Fades && along_t.weight(1, t) > 0;
-        Pair const own_t(along_t, 0, t), previous_t(along_t, fades_t ? 1 : 0, t);
+        Pair const own_t(along_t, 0, t, z_frame), previous_t(along_t, fades_t ? 1 : 0, t, z_frame);
         R const rise_t = fades_t ? along_t.weight(0, t) : 1, fall_t = fades_t ? along_t.weight(1, t) : 0;
         auto const enlarged = [&](Pair frames, Index distance) {
           return [&, frames, distance](std::int32_t row, int column) {
@@ -96,7 +102,7 @@ void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> 
         TileColumns<R> own, earlier, above, beside;
         Index const top = rows.begin + band * rows_per_thread, end = lesser(top + rows_per_thread, rows.end);
         for (Index h = top; h < end; ++h) {
-          Pair const own_h(along_h, 0, h);
+          Pair const own_h(along_h, 0, h, z_row);
           R const fall_h = Fades ? along_h.weight(1, h) : 0;
           R values[4];
           own.move_to(own_h, enlarged(own_t, 0));
@@ -106,7 +112,7 @@ void interpolate_columns(Space const& space, std::array<AxisTables<Real<T>>, 3> 
             for (int i = 0; i < 4; ++i) values[i] = cross_faded(values[i], earlier[i], rise_t, fall_t, rounds);
           }
           if (fall_h > 0) {
-            above.move_to(Pair(along_h, 1, h), enlarged(own_t, 0));
+            above.move_to(Pair(along_h, 1, h, z_row), enlarged(own_t, 0));
             for (int i = 0; i < 4; ++i)
               values[i] = cross_faded(values[i], above[i], along_h.weight(0, h), fall_h, rounds);
           }

@@ -1,5 +1,6 @@
 #include "shardops/ops/tiled/dist/strip_exchange.hpp"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -9,37 +10,53 @@
 
 namespace shardops::tiled {
 
-/// Copies the stack's tiles out of z, in one launch.
+/// Copies boxes of one shape out of `z`, in one launch.
 template <class T>
-void gather_tiles(Space const& space, TileAssignment const& assignment, In<T, 5> z, Stack const& stack, T* to) {
+void gather_tiles(Space const& space, Latents<T> const& z, std::vector<Box> const& boxes, T* to) {
+  if (boxes.size() == 1) return copy_box(space, to, boxes[0], z.values.data(), z.box, boxes[0], sizeof(T));
   Kokkos::Array<std::int32_t, 3 * most_stacked_tiles> corners{};
-  for (std::size_t i = 0; i < stack.numbers.size(); ++i) {
-    Box const box = assignment.tiling().latents_of(assignment.place(stack.numbers[i]));
-    if (stack.numbers.size() == 1) return copy_box(space, to, box, z.data(), whole(shape_of(z)), box, sizeof(T));
-    for (int axis = 0; axis < 3; ++axis) corners[3 * i + axis] = static_cast<std::int32_t>(box[2 + axis].begin);
+  for (std::size_t i = 0; i < boxes.size(); ++i) {
+    for (int axis = 0; axis < 3; ++axis) {
+      corners[3 * i + axis] = static_cast<std::int32_t>(boxes[i][2 + axis].begin - z.box[2 + axis].begin);
+    }
   }
-  Shape const& sides = stack.shape;
-  Out<T, 6> const tiles = view_of(to, stack.numbers.size(), side(z, 0), sides[1], sides[2], sides[3], sides[4]);
+  Shape const sides = extents(boxes[0]);
+  Index const first_item = boxes[0][0].begin - z.box[0].begin;
+  In<T, 5> const values = z.values;
+  Out<T, 6> const tiles = view_of(to, boxes.size(), sides[0], sides[1], sides[2], sides[3], sides[4]);
   for_each(
       space, "shardops::tiled::gather", grid_of(tiles),
       KOKKOS_LAMBDA(Index i, Index item, Index channel, Index t, Index h, Index w) {
         tiles(i, item, channel, t, h, w) =
-            z(item, channel, corners[3 * i] + t, corners[3 * i + 1] + h, corners[3 * i + 2] + w);
+            values(first_item + item, channel, corners[3 * i] + t, corners[3 * i + 1] + h, corners[3 * i + 2] + w);
       });
 }
 
+/// Takes as many consecutive tiles at a time as lie in one of the boxes `z`.
 template <class T>
-StripExchange<T>::StripExchange(Space const& space, Comm comm, Tiling const& tiling,
-                                std::shared_ptr<TileDecoder<T>> decoder)
+void gather_stack(Space const& space, std::vector<Latents<T>> const& z, std::vector<Box> const& tiles, T* to) {
+  auto const holds = [](Latents<T> const& held, Box const& tile) { return intersect(held.box, tile) == tile; };
+  for (auto first = tiles.begin(); first != tiles.end();) {
+    auto const held = std::find_if(z.begin(), z.end(), [&](Latents<T> const& each) { return holds(each, *first); });
+    auto const end = std::find_if(first, tiles.end(), [&](Box const& tile) { return !holds(*held, tile); });
+    gather_tiles<T>(space, *held, std::vector<Box>(first, end), to + (first - tiles.begin()) * volume(*first));
+    first = end;
+  }
+}
+
+template <class T>
+StripExchange<T>::StripExchange(Space const& space, Comm comm, TileSplit split, std::shared_ptr<TileDecoder<T>> decoder)
     : comm_(std::move(comm)),
-      assignment_(tiling, comm_.size()),
+      split_(std::move(split)),
+      member_(split_.member(comm_.rank())),
+      assignment_(member_.assignment),
       decoder_(std::move(decoder)),
-      own_(assignment_.tiles_of(comm_.rank())),
-      layout_(assignment_, comm_.rank(), decoder_->largest_batch()),
+      own_(member_.tiles),
+      layout_(assignment_, member_.rank, decoder_->largest_batch()),
       tile_("shardops::tiled::tile", layout_.tile_size),
       decoded_("shardops::tiled::decoded", layout_.decoded_size),
       strips_("shardops::tiled::strips", layout_.size()),
-      packed_("shardops::tiled::packed", layout_.packed_bytes) {
+      packed_("shardops::tiled::packed", split_.packed_bytes()) {
   list_messages();
   decoder_->prepare_on(space, stack_shapes());
 }
@@ -58,22 +75,25 @@ std::vector<Shape> StripExchange<T>::stack_shapes() const {
 
 template <class T>
 void StripExchange<T>::list_messages() {
+  auto const owner = [&](Index number) {
+    return static_cast<int>(member_.team.ranks.begin) + assignment_.owner(number);
+  };
   for (std::size_t i = 0; i < assignment_.directions().size(); ++i) {
     Direction const& direction = assignment_.directions()[i];
-    Range const receivers = assignment_.receivers(comm_.rank(), direction);
+    Range const receivers = assignment_.receivers(member_.rank, direction);
     for (Index number = receivers.begin; number < receivers.end; ++number) {
       Index const size = assignment_.strip_elements({number, number + 1}, direction);
-      if (size > 0) sends_.emplace_back(assignment_.owner(number), strip_memory(i, number), size);
+      if (size > 0) sends_.emplace_back(owner(number), strip_memory(i, number), size);
     }
     for (Index number = own_.begin; number < lesser(own_.end, own_.begin + direction.lag); ++number) {
       Index const size = assignment_.strip_elements({number, number + 1}, direction);
-      if (size > 0) receives_.emplace_back(assignment_.owner(number - direction.lag), strip_memory(i, number), size);
+      if (size > 0) receives_.emplace_back(owner(number - direction.lag), strip_memory(i, number), size);
     }
   }
 }
 
 template <class T>
-void StripExchange<T>::run(Space const& space, In<T, 5> z, Fill fill) {
+void StripExchange<T>::run(Space const& space, std::vector<Latents<T>> const& z, Fill fill) {
   Progress progress(assignment_.load(own_));
   Range const waiting = layout_.waiting();
   comm_.agree([&] {
@@ -91,7 +111,7 @@ void StripExchange<T>::run(Space const& space, In<T, 5> z, Fill fill) {
 }
 
 template <class T>
-void StripExchange<T>::decode(Space const& space, In<T, 5> z, Range numbers) {
+void StripExchange<T>::decode(Space const& space, std::vector<Latents<T>> const& z, Range numbers) {
   latest_ = numbers;
   latest_tiles_.resize(numbers.size());
   R* next = decoded_.data();
@@ -99,7 +119,11 @@ void StripExchange<T>::decode(Space const& space, In<T, 5> z, Range numbers) {
     Shape const one = tiling().decoded_shape(stack.shape);
     Shape all = one;
     all[0] = stack.shape[0];
-    gather_tiles<T>(space, assignment_, z, stack, tile_.data());
+    std::vector<Box> tiles;
+    tiles.reserve(stack.numbers.size());
+    for (Index const number : stack.numbers)
+      tiles.push_back(member_.placed(tiling().latents_of(assignment_.place(number))));
+    gather_stack<T>(space, z, tiles, tile_.data());
     decoder_->decode(space, shaped_view<5>(tile_.data(), stack.shape), shaped_view<5>(next, all));
     for (Index const number : stack.numbers) {
       latest_tiles_[number - numbers.begin] = shaped_view<5>(next, one);
@@ -150,22 +174,22 @@ void StripExchange<T>::finish(Index number, Fill fill) const {
       sources.strips.push_back({direction.distance, values});
     }
   }
-  fill(sources, core);
+  fill(sources, member_.placed(core));
 }
 
 /// In each turn every rank hands one core to all the others, so that only two are ever packed.
 template <class T>
 void StripExchange<T>::replicate(Space const& space, void* video) const {
   if (packed_.size() == 0) return;
-  Box const all = whole(tiling().video);
+  Box const all = whole(split_.tiling().video);
   Index const element = size_of(tiling().options.output_type);
   int const ranks = comm_.size();
   auto const core_of = [&](int rank, Index turn) {
-    Range const tiles = assignment_.tiles_of(rank);
-    return turn < tiles.size() ? tiling().core(assignment_.place(tiles.begin + turn)) : Box(5);
+    TileSplit::Member const other = split_.member(rank);
+    if (turn >= other.tiles.size()) return Box(5);
+    return other.placed(tiling().core(other.assignment.place(other.tiles.begin + turn)));
   };
-  Index turns = 0;
-  for (int rank = 0; rank < ranks; ++rank) turns = greater(turns, assignment_.tiles_of(rank).size());
+  Index const turns = split_.most_tiles();
   char* const outgoing = packed_.data();
   char* const incoming = outgoing + packed_.size() / 2;
   for (Index turn = 0; turn < turns; ++turn) {

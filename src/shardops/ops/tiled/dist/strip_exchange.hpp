@@ -6,6 +6,7 @@
 #include "shardops/comm/comm.hpp"
 #include "shardops/ops/tiled/decoder.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
+#include "shardops/ops/tiled/plan/split.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
 
 namespace shardops::tiled {
@@ -20,30 +21,33 @@ class StripExchange {
   using Fill = FunctionRef<void(Sources<T> const&, Box const&)>;
 
   /// Does not communicate.
-  StripExchange(Space const& space, Comm comm, Tiling const& tiling, std::shared_ptr<TileDecoder<T>> decoder);
+  StripExchange(Space const& space, Comm comm, TileSplit split, std::shared_ptr<TileDecoder<T>> decoder);
   StripExchange(StripExchange const&) = delete;
   StripExchange& operator=(StripExchange const&) = delete;
 
-  TileAssignment const& assignment() const { return assignment_; }
+  TileSplit const& split() const { return split_; }
 
-  /// Collective.
-  void run(Space const& space, In<T, 5> z, Fill fill);
+  /// Collective. Each of the rank's tiles lies within one of the boxes `z`.
+  void run(Space const& space, std::vector<Latents<T>> const& z, Fill fill);
   /// Collective. Where the options ask for it, completes the whole video from the cores that each rank has filled.
   void replicate(Space const& space, void* video) const;
 
  private:
+  /// Of the team's samples.
   Tiling const& tiling() const { return assignment_.tiling(); }
   R* strip_memory(std::size_t direction, Index number) const {
     return strips_.data() + layout_.offset(direction, number);
   }
   void list_messages();
   std::vector<Shape> stack_shapes() const;
-  void decode(Space const& space, In<T, 5> z, Range numbers);
+  void decode(Space const& space, std::vector<Latents<T>> const& z, Range numbers);
   void finish(Index number, Fill fill) const;
   void keep_strips(Space const& space, Index number) const;
 
   Comm comm_;
-  TileAssignment assignment_;
+  TileSplit split_;
+  TileSplit::Member member_;
+  TileAssignment const& assignment_;
   std::shared_ptr<TileDecoder<T>> decoder_;
   Range own_;
   StripLayout layout_;

@@ -222,9 +222,10 @@ class Lines {
   template <class T>
   HWY_INLINE void read(Taps<R> const& along_t, Index row) const {
     Index const width = tables_.latent_width;
-    T const* const rows = static_cast<T const*>(task_.plane) + row * width;
-    T const* const low = rows + along_t.low[task_.frame] * tables_.latent_height * width;
-    T const* const high = rows + along_t.high[task_.frame] * tables_.latent_height * width;
+    T const* const rows = static_cast<T const*>(task_.plane) + (row - tables_.latent_rows.begin) * width;
+    Index const frame_size = tables_.latent_rows.size() * width;
+    T const* const low = rows + (along_t.low[task_.frame] - tables_.latent_frames.begin) * frame_size;
+    T const* const high = rows + (along_t.high[task_.frame] - tables_.latent_frames.begin) * frame_size;
     R const share = along_t.share[task_.frame];
     R* HWY_RESTRICT const latent = task_.scratch;
     for (Index i = 0; i < width; ++i) latent[i] = tiled::mix<R>(low[i], high[i], share);

@@ -32,7 +32,8 @@ struct TrilinearAxis {
 template <class R>
 struct TrilinearTables {
   TrilinearAxis<R> t, h, w;
-  Index latent_height = 0;
+  /// The frames and the rows of z that are at hand.
+  Range latent_frames, latent_rows;
   Index latent_width = 0;
   Index width = 0;
   bool rounds = false;
@@ -54,7 +55,7 @@ struct TrilinearRows {
   TrilinearTables<R> const* tables;
   ColumnRun const* runs;
   Index run_count;
-  /// The [T, H, W] of z, in R or bfloat16.
+  /// Those frames and rows of one plane of z, in R or bfloat16.
   void const* plane;
   Element plane_type;
   Index frame;

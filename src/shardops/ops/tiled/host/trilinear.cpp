@@ -57,7 +57,8 @@ class HostTrilinear : public TableKernel<T> {
     simd::TrilinearTables<R> const tables{pointers_to(this->tables_[0]),
                                           pointers_to(this->tables_[1]),
                                           pointers_to(this->tables_[2]),
-                                          problem.z[3],
+                                          sources.z.box[2],
+                                          sources.z.box[3],
                                           problem.z[4],
                                           width,
                                           problem.rounds_each_step()};
@@ -65,6 +66,7 @@ class HostTrilinear : public TableKernel<T> {
     Out<R, 2> const scratch = take_rows(workspace, problem);
     Element const output = problem.options.output_type;
     bool const past_cache = volume(box) * size_of(output) > most_cached_bytes;
+    Index const first_item = box[0].begin - sources.z.box[0].begin;
     Index const count = volume(box) / width;
     Index const rows_per_task = greater<Index>(1, samples_per_task / width);
     Index const tasks = ceil_div(count, rows_per_task);
@@ -80,8 +82,8 @@ class HostTrilinear : public TableKernel<T> {
         Range const rows = intersect(box[3], {box[3].begin + h, box[3].begin + h + end - row});
         void* const to = std::visit([&](auto const& view) -> void* { return &view(item, channel, t, h, 0); }, video);
         trilinear({&tables, runs_.data(), static_cast<Index>(runs_.size()),
-                   &sources.z(box[0].begin + item, channel % problem.z[1], 0, 0, 0), element_of<T>(), box[2].begin + t,
-                   rows, &scratch(worker, 0), to, output, past_cache});
+                   &sources.z.values(first_item + item, channel % problem.z[1], 0, 0, 0), element_of<T>(),
+                   box[2].begin + t, rows, &scratch(worker, 0), to, output, past_cache});
         row += rows.size();
       }
       progress.advance();

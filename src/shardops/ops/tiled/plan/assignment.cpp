@@ -203,6 +203,26 @@ Index TileAssignment::strips_before(Index number, Direction const& direction) co
          });
 }
 
+StripSums TileAssignment::strip_sums(Index number, bool given) const {
+  Triple const at = place(number);
+  StripSums sums;
+  sums.planes_ = tiling_.planes();
+  for (int i = 0; i < 3; ++i) {
+    StripSums::Level& level = sums.levels_[i];
+    level.axis = order_[2 - i];
+    Axis const& axis = tiling_.axes[level.axis];
+    level.by_distance.resize(axis.depth() + 1);
+    Index distance = 0;
+    for (StripSums::Along& along : level.by_distance) {
+      Index const receiver = lesser(at[level.axis] + (given ? distance : 0), axis.tiles());
+      along = {axis.strips_before(receiver, distance),
+               receiver < axis.tiles() ? axis.strip(receiver, distance).size() : 0};
+      ++distance;
+    }
+  }
+  return sums;
+}
+
 Range TileAssignment::receivers(int rank, Direction const& direction) const {
   Range const own = tiles_of(rank);
   return intersect({own.begin + direction.lag, own.end + direction.lag}, Range{own.end, tiling_.tiles()});
@@ -232,6 +252,32 @@ std::vector<Box> TileAssignment::cores(Range numbers) const {
   for (TileRanges const& ranges : as_ranges(numbers)) {
     Box& box = boxes.emplace_back(tiling_.core({ranges[0].begin, ranges[1].begin, ranges[2].begin}));
     for (int axis = 0; axis < 3; ++axis) box[2 + axis].end = tiling_.axes[axis].core(ranges[axis].end - 1).end;
+  }
+  return boxes;
+}
+
+std::vector<Box> TileAssignment::latents(Range numbers) const {
+  std::vector<Box> boxes;
+  for (TileRanges const& ranges : as_ranges(numbers)) {
+    Box& box = boxes.emplace_back(tiling_.latents_of({ranges[0].begin, ranges[1].begin, ranges[2].begin}));
+    for (int axis = 0; axis < 3; ++axis) box[2 + axis].end = tiling_.axes[axis].latents_of(ranges[axis].end - 1).end;
+  }
+  // Where tiles overlap deeply, one box around several is smaller than they are together.
+  for (std::size_t first = 0; first < boxes.size(); ++first) {
+    Box around = boxes[first];
+    Index together = volume(around);
+    for (std::size_t last = first + 1; last < boxes.size(); ++last) {
+      for (int axis = 2; axis < 5; ++axis) {
+        around[axis] = {lesser(around[axis].begin, boxes[last][axis].begin),
+                        greater(around[axis].end, boxes[last][axis].end)};
+      }
+      together += volume(boxes[last]);
+      if (volume(around) > together) continue;
+      boxes[first] = around;
+      together = volume(around);
+      boxes.erase(boxes.begin() + first + 1, boxes.begin() + last + 1);
+      last = first;
+    }
   }
   return boxes;
 }

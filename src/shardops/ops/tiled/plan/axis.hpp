@@ -19,6 +19,7 @@ class Axis {
   static Index stride_of(Index tile, double overlap);
 
   TileBlend blend() const { return blend_; }
+  Index latents() const { return latents_; }
   Index upsample() const { return upsample_; }
   Index tiles() const { return tiles_; }
   /// The video's side.
@@ -77,6 +78,9 @@ struct Tap {
 /// A seamless mean of trilinear tiles is itself an interpolation between two latents, so its taps at distance 0 hold
 /// the whole blend.
 std::vector<Tap> trilinear_taps(Axis const& axis, Index distance, bool like_float32);
+
+/// Holds the latents that those taps name for some samples of the video, with at most one to spare at either end.
+Range trilinear_latents(Axis const& axis, Range samples);
 
 /// What the strip at `distance` weighs at each sample. The weights of all distances sum to 1.
 std::vector<double> strip_weights(Axis const& axis, Index distance);

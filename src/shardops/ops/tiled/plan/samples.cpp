@@ -58,6 +58,15 @@ Tap tap_at(Axis const& axis, Index tile, double at) {
   return {low, share > 0 ? low + 1 : low, share};
 }
 
+Index tile_at(Axis const& axis, Index sample) {
+  Range tiles{0, axis.tiles()};
+  while (tiles.size() > 1) {
+    Index const middle = tiles.begin + tiles.size() / 2;
+    (axis.core(middle).begin <= sample ? tiles.begin : tiles.end) = middle;
+  }
+  return tiles.begin;
+}
+
 }  // namespace
 
 std::vector<Tap> trilinear_taps(Axis const& axis, Index distance, bool like_float32) {
@@ -72,6 +81,27 @@ std::vector<Tap> trilinear_taps(Axis const& axis, Index distance, bool like_floa
     }
   });
   return taps;
+}
+
+Range trilinear_latents(Axis const& axis, Range samples) {
+  Index const first = tile_at(axis, samples.begin);
+  Index const last = tile_at(axis, samples.end - 1);
+  Index const furthest = axis.blend() == TileBlend::reference ? 1 : 0;
+  Range under{axis.latents(), 0};
+  // What whole cores read moves on from tile to tile, so those in the middle add nothing.
+  for (Index const tile : {first, lesser(first + 1, last), greater(last - 1, first), last}) {
+    Index const start = axis.core(tile).begin;
+    for (Index distance = 0; distance <= furthest; ++distance) {
+      Range const strip = axis.strip(tile, distance);
+      Range const read = intersect(strip, {strip.begin + samples.begin - start, strip.begin + samples.end - start});
+      if (read.empty()) continue;
+      Index const origin = axis.latents_of(tile - distance).begin;
+      under = {lesser(under.begin, origin + read.begin / axis.upsample()),
+               greater(under.end, origin + ceil_div(read.end, axis.upsample()))};
+    }
+  }
+  // A sample lies between the latent under it and a neighbour.
+  return intersect({under.begin - 1, under.end + 1}, Range{0, axis.latents()});
 }
 
 std::vector<double> strip_weights(Axis const& axis, Index distance) {

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "shardops/core/cost.hpp"
 #include "shardops/ops/tiled/plan/assignment.hpp"
 
 namespace shardops::tiled {
@@ -33,13 +32,15 @@ class StripLayout {
   Range waiting() const { return waiting_; }
   /// In elements.
   Index size() const { return size_; }
+  /// The elements that go to other ranks.
+  Index sent() const { return sent_; }
   /// Of the strip that the tile with this number gets from `directions()[direction]`.
   Index offset(std::size_t direction, Index number) const;
 
   /// How many tiles are decoded before they are blended.
   Index tiles_at_once = 1;
-  /// The rank's other buffers: those tiles, what they decode to, and two cores on their way to replicate the video.
-  Index tile_size = 0, decoded_size = 0, packed_bytes = 0;
+  /// The rank's other buffers: those tiles, and what they decode to.
+  Index tile_size = 0, decoded_size = 0;
 
  private:
   struct Section {
@@ -56,9 +57,7 @@ class StripLayout {
   Range waiting_;
   std::vector<Section> sections_;
   Index size_ = 0;
+  Index sent_ = 0;
 };
-
-/// What blending decoded tiles costs a rank, without the memory of the decoder and of the kernel.
-Cost exchange_cost(TileAssignment const& assignment, int rank, Index largest_batch = 0);
 
 }  // namespace shardops::tiled

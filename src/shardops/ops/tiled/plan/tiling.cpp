@@ -117,26 +117,4 @@ std::vector<std::string> Tiling::warnings() const {
                   to_string(video), to_string(exact))};
 }
 
-int trilinear_split_axis(Tiling const& tiling, int ranks) {
-  auto const largest_part = [&](int axis) {
-    Shape part = tiling.video;
-    part[axis] = ceil_div(part[axis], ranks);
-    return volume(part);
-  };
-  int best = 2;
-  for (int const axis : {0, 3}) best = largest_part(axis) < largest_part(best) ? axis : best;
-  return best;
-}
-
-std::vector<Box> trilinear_part(Tiling const& tiling, int rank, int ranks) {
-  if (tiling.planes() == 0) return {};
-  // Computing a sample again is quicker than receiving it.
-  if (tiling.options.replicate) return {whole(tiling.video)};
-  int const axis = trilinear_split_axis(tiling, ranks);
-  Box box = whole(tiling.video);
-  box[axis] = even_part(tiling.video[axis], ranks, rank);
-  if (box[axis].empty()) return {};
-  return {box};
-}
-
 }  // namespace shardops::tiled

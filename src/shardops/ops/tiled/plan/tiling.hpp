@@ -49,10 +49,4 @@ struct Tiling {
   std::array<Axis, 3> axes;
 };
 
-/// Without a decoder: the axis of the video, of B, T and H, whose even split leaves the largest part smallest. Rows
-/// stay whole, so that each is computed alike at any rank count.
-int trilinear_split_axis(Tiling const& tiling, int ranks);
-/// The box of the video that a rank then gets, or none.
-std::vector<Box> trilinear_part(Tiling const& tiling, int rank, int ranks);
-
 }  // namespace shardops::tiled
