@@ -21,6 +21,7 @@ int dispatch(int argc, char** argv) {
   std::string deck;
   std::vector<std::string> overrides;
   int ranks = 1;
+  bool json = false;
   std::string a;
   std::string b;
   io::Tolerance tolerance;
@@ -39,6 +40,7 @@ int dispatch(int argc, char** argv) {
     command->add_option("overrides", overrides, "run.KEY=VALUE or STEP.KEY=VALUE");
   }
   check->add_option("--ranks", ranks, "The number of ranks to plan for")->check(CLI::Range(1, 1 << 20));
+  check->add_flag("--json", json, "Print one JSON object, for scripts");
   auto* const compare = app.add_subcommand("compare", "Compare the datasets of two HDF5 files");
   compare->add_option("a", a, "The file to test")->required();
   compare->add_option("b", b, "The file to hold it against")->required();
@@ -64,7 +66,7 @@ int dispatch(int argc, char** argv) {
     throw InputError(std::string(error.what()) + "; see shardops --help");
   }
   if (run_command->parsed()) return run::run_deck(deck, overrides);
-  if (check->parsed()) return run::check_deck(deck, overrides, ranks);
+  if (check->parsed()) return run::check_deck(deck, overrides, ranks, json);
   if (compare->parsed()) return run::compare(a, b, tolerance, skipped);
   if (selftest->parsed()) return run::selftest(topic);
   if (describe->parsed()) return run::describe(topic, markdown);

@@ -202,7 +202,7 @@ TEST(Mutations, CheckNeverCrashesOrHangs) {
     alarm(60);
     try {
       Muted const muted(stdout);
-      run::check_deck(deck, overrides, ranks);
+      run::check_deck(deck, overrides, ranks, ranks % 2 == 0);
       ++accepted;
     } catch (InputError const&) {
       ++refused;

@@ -104,12 +104,14 @@ TEST(TileAssignment, SumsForAllDirectionsAtOnceAreThoseForEach) {
     TileAssignment const assignment(tiling_of(setting.z, setting.options), 1);
     Index const tiles = assignment.tiling().tiles();
     for (Index const number : {Index{0}, random.integer(0, tiles), tiles}) {
-      tiled::StripSums const received = assignment.received_before(number);
-      tiled::StripSums const given = assignment.given_before(number);
+      std::vector<Index> received;
+      std::vector<Index> given;
       for (tiled::Direction const& direction : assignment.directions()) {
-        EXPECT_EQ(received(direction), assignment.strips_before(number, direction));
-        EXPECT_EQ(given(direction), assignment.strips_before(lesser(number + direction.lag, tiles), direction));
+        received.push_back(assignment.strips_before(number, direction));
+        given.push_back(assignment.strips_before(lesser(number + direction.lag, tiles), direction));
       }
+      EXPECT_EQ(assignment.received_before(number), received);
+      EXPECT_EQ(assignment.given_before(number), given);
     }
   }
 }

@@ -19,7 +19,7 @@ int run_deck(std::string const& path, std::vector<std::string> const& overrides)
 /// As run_deck. `op` is the operator whose kernels to test, or empty for all.
 int selftest(std::string const& op);
 
-int check_deck(std::string const& path, std::vector<std::string> const& overrides, int ranks);
+int check_deck(std::string const& path, std::vector<std::string> const& overrides, int ranks, bool json);
 
 int compare(std::string const& a, std::string const& b, io::Tolerance const& tolerance,
             std::vector<std::string> const& skipped);

@@ -26,11 +26,29 @@ void print_line(std::FILE* stream, std::string const& line) {
 
 void print_warning(std::string const& message) { print_line(stderr, "shardops: warning: " + message); }
 
+int idle_ranks(Job const& job, int step) {
+  Blueprint const& blueprint = job.as_run(step).blueprint;
+  auto const& outputs = blueprint.outputs;
+  int idle = 0;
+  for (int rank = 0; rank < job.ranks; ++rank) {
+    auto const makes = [&](Port const& port) { return volume(port.layout(rank)) > 0; };
+    idle += blueprint.is_idle ? blueprint.is_idle(rank) : std::none_of(outputs.begin(), outputs.end(), makes);
+  }
+  return idle;
+}
+
 void print_warnings(Job const& job, std::set<std::string>* printed) {
-  for (JobStep const& step : job.steps) {
-    for (std::string const& warning : step.blueprint.warnings) {
+  for (int index = 0; index < static_cast<int>(job.steps.size()); ++index) {
+    JobStep const& step = job.steps[index];
+    auto const print = [&](std::string const& warning) {
       std::string const message = step.locate(InputError(warning)).what();
       if (printed == nullptr || printed->insert(message).second) print_warning(message);
+    };
+    for (std::string const& warning : step.blueprint.warnings) print(warning);
+    if (int const idle = idle_ranks(job, index); job.ranks > 1 && 2 * idle > job.ranks) {
+      print(fmt::format("{} of {} ranks are idle under its split ({}): use fewer ranks{}", idle, job.ranks,
+                        job.as_run(index).blueprint.decomposition,
+                        job.batches_of(index) != nullptr ? ", or larger batches" : ""));
     }
   }
 }

@@ -14,8 +14,11 @@ void print_line(std::FILE* stream, std::string const& line);
 
 void print_warning(std::string const& message);
 
-/// The warnings of every step, with their places in the deck. It adds them to `printed`, and skips those that are
-/// there.
+/// How many of the job's ranks compute nothing in a step, or in a full batch of it.
+int idle_ranks(Job const& job, int step);
+
+/// The warnings of every step, with their places in the deck. A step that leaves over half the ranks idle has one.
+/// It adds them to `printed`, and skips those that are there.
 void print_warnings(Job const& job, std::set<std::string>* printed = nullptr);
 
 /// The deck's title, and what it runs on.

@@ -208,6 +208,7 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
       return describe_best(totals.at("top1"), totals.at("top5"), vote_k);
     };
   }
+  blueprint.is_idle = [busy = greater(search.queries, problem.rows)](int rank) { return rank >= busy; };
   blueprint.build = [search](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(search.problem.operand,
                       [&](auto operand) { return build<decltype(operand)>(search, comm, inputs, outputs); });

@@ -203,21 +203,40 @@ Index TileAssignment::strips_before(Index number, Direction const& direction) co
          });
 }
 
-StripSums TileAssignment::strip_sums(Index number, bool given) const {
+std::vector<Index> TileAssignment::strip_sums(Index number, bool given) const {
+  std::vector<Index> sums(directions_.size());
+  if (tiling_.options.blend == TileBlend::reference) {
+    std::transform(directions_.begin(), directions_.end(), sums.begin(), [&](Direction const& direction) {
+      return strips_before(lesser(number + (given ? direction.lag : 0), tiling_.tiles()), direction);
+    });
+    return sums;
+  }
+  // The seamless directions fill a box of distances, so each axis is worked out once: the lengths of all strips along
+  // it, of those before the tile and of its own, with the direction's place in the list.
+  struct Along {
+    Index all, before, own, place;
+  };
   Triple const at = place(number);
-  StripSums sums;
-  sums.planes_ = tiling_.planes();
-  for (int i = 0; i < 3; ++i) {
-    StripSums::Level& level = sums.levels_[i];
-    level.axis = order_[2 - i];
-    Axis const& axis = tiling_.axes[level.axis];
-    level.by_distance.resize(axis.depth() + 1);
-    Index distance = 0;
-    for (StripSums::Along& along : level.by_distance) {
-      Index const receiver = lesser(at[level.axis] + (given ? distance : 0), axis.tiles());
-      along = {axis.strips_before(receiver, distance),
-               receiver < axis.tiles() ? axis.strip(receiver, distance).size() : 0};
-      ++distance;
+  std::array<std::vector<Along>, 3> along;
+  Index step = 1;
+  for (int i = 2; i >= 0; --i) {
+    Axis const& axis = tiling_.axes[i];
+    Index const count = axis.depth() + 1;
+    along[i].reserve(count);
+    for (Index distance = 0; distance < count; ++distance) {
+      Index const tile = lesser(at[i] + (given ? distance : 0), axis.tiles());
+      along[i].push_back({directions_[distance * step].lengths[i], axis.strips_before(tile, distance),
+                          tile < axis.tiles() ? axis.strip(tile, distance).size() : 0, distance * step});
+    }
+    step *= count;
+  }
+  Index const planes = tiling_.planes();
+  for (Along const fast : along[order_[2]]) {
+    for (Along const middle : along[order_[1]]) {
+      Index const slab = planes * middle.all * fast.all;
+      Index const within = planes * (middle.before * fast.all + middle.own * fast.before);
+      Index* const row = &sums[fast.place + middle.place];
+      for (Along const& slow : along[order_[0]]) row[slow.place] = slow.before * slab + slow.own * within;
     }
   }
   return sums;

@@ -19,37 +19,6 @@ struct Direction {
   Triple lengths;
 };
 
-/// The elements of the strips that all tiles before a certain one get, or give, in any direction. Thousands of
-/// directions share the few sums along each axis.
-class StripSums {
- public:
-  Index operator()(Direction const& direction) const {
-    Index sum = 0;
-    Index all_faster = 1;
-    for (Level const& level : levels_) {
-      Along const along = level.by_distance[direction.distance[level.axis]];
-      sum = along.before * all_faster + along.own * sum;
-      all_faster *= direction.lengths[level.axis];
-    }
-    return planes_ * sum;
-  }
-
- private:
-  friend class TileAssignment;
-  /// The lengths of the earlier tiles' strips, and that of the tile's own.
-  struct Along {
-    Index before, own;
-  };
-  struct Level {
-    int axis = 0;
-    std::vector<Along> by_distance;
-  };
-
-  Index planes_ = 0;
-  /// The fastest axis first.
-  std::array<Level, 3> levels_;
-};
-
 /// Who decodes which tile. Tiles are numbered with the axis that has most of them slowest, so that few strips wait
 /// at a time, and each rank takes a run of numbers, so that few strips travel. No other such split gives the
 /// busiest rank fewer samples to decode.
@@ -76,8 +45,10 @@ class TileAssignment {
   Index strip_elements(Range numbers, Direction const& direction) const {
     return numbers.empty() ? 0 : strips_before(numbers.end, direction) - strips_before(numbers.begin, direction);
   }
-  StripSums received_before(Index number) const { return strip_sums(number, false); }
-  StripSums given_before(Index number) const { return strip_sums(number, true); }
+  /// strips_before for all directions at once, which share the few sums along each axis.
+  std::vector<Index> received_before(Index number) const { return strip_sums(number, false); }
+  /// The same for the strips that earlier tiles give.
+  std::vector<Index> given_before(Index number) const { return strip_sums(number, true); }
   /// The tiles of other ranks that get a strip from this one's.
   Range receivers(int rank, Direction const& direction) const;
 
@@ -101,7 +72,7 @@ class TileAssignment {
   template <class Before>
   Index sum_before(Index number, Triple const& totals, Before const& before) const;
   Index load_before(Index number) const;
-  StripSums strip_sums(Index number, bool given) const;
+  std::vector<Index> strip_sums(Index number, bool given) const;
 
   Tiling tiling_;
   /// The axes from slowest to fastest, and by axis the step in number from one tile to the next.

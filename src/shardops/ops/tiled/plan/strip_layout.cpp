@@ -26,24 +26,26 @@ StripLayout::StripLayout(TileAssignment const& assignment, int rank, Index large
   tile_size = tiles_at_once * volume(tiling.largest_tile());
   decoded_size = tiles_at_once * volume(tiling.decoded_shape(tiling.largest_tile())) + row_padding;
   waiting_ = {own.begin, own.begin > 0 ? lesser(own.end, own.begin + assignment.longest_lag()) : 0};
-  StripSums const received_at_begin = assignment.received_before(own.begin);
-  StripSums const received_waiting = assignment.received_before(waiting_.end);
-  StripSums const received_at_end = assignment.received_before(own.end);
-  StripSums const given_at_begin = assignment.given_before(own.begin);
-  StripSums const given_at_end = assignment.given_before(own.end);
-  sections_.reserve(assignment.directions().size());
-  for (Direction const& direction : assignment.directions()) {
-    // A direction's strips in the order of their tiles: those that this rank makes, and where the waiting ones end.
-    Range const made{given_at_begin(direction), given_at_end(direction)};
-    Index const waited = received_waiting(direction);
-    Index const passing = made.end - greater(made.begin, waited);
-    sent_ += made.end - greater(made.begin, waiting_.end == own.end ? waited : received_at_end(direction));
-    Section const section{size_, waited - received_at_begin(direction), direction.most_waiting};
-    sections_.push_back(section);
+  std::vector<Index> const before = assignment.received_before(own.begin);
+  std::vector<Index> const waited = assignment.received_before(waiting_.end);
+  std::vector<Index> const received = waiting_.end == own.end ? waited : assignment.received_before(own.end);
+  // With a direction's strips in the order of their tiles, this rank makes those from one of these to the other.
+  std::vector<Index> const first_made = assignment.given_before(own.begin);
+  std::vector<Index> const end_made = assignment.given_before(own.end);
+  sections_.resize(before.size());
+  Index size = 0;
+  Index sent = 0;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    Direction const& direction = assignment.directions()[i];
+    Index const passing = end_made[i] - greater(first_made[i], waited[i]);
+    Section const section{size, waited[i] - before[i], direction.most_waiting};
+    sections_[i] = section;
     // A strip that meets the end of the ring runs on, in one piece.
-    size_ += section.waiting + lesser(passing, section.ring + (direction.lag > 0 ? direction.largest : 0));
+    size += section.waiting + lesser(passing, section.ring + (direction.lag > 0 ? direction.largest : 0));
+    sent += end_made[i] - greater(first_made[i], received[i]);
   }
-  size_ += row_padding;
+  size_ = size + row_padding;
+  sent_ = sent;
 }
 
 Index StripLayout::offset(std::size_t direction, Index number) const {
