@@ -41,6 +41,15 @@ TEST(Split, AsManyClipsAsRanksKeepAllBusyAndSendNothing) {
   }
 }
 
+TEST(Split, MoreRanksThanFramesShareTheRowsOfEach) {
+  tiled::Tiling const tiling({1, 16, 360, 90, 160}, {{8, 32, 32}, 0.25, 0, 8, 4}, 3, Element::float32);
+  tiled::TrilinearSplit const split(tiling, 4096);
+  for (int rank = 0; rank < 4096; ++rank) {
+    EXPECT_GE(volume(split.part(rank)), volume(tiling.video) / 1440 / 3);
+    EXPECT_LE(volume(split.latent_part(rank)), 3 * 3 * 47 * 160);
+  }
+}
+
 TEST(Split, TeamsAreAsManyAsBalanceAllows) {
   EXPECT_EQ(tiled::Teams::for_samples(4, 8, 100).count, 4);
   EXPECT_EQ(tiled::Teams::for_samples(100, 512, 1000).count, 100);

@@ -97,8 +97,9 @@ double kernel_bytes(tiled::Problem const& problem) { return tiled::kernels().cho
 template <class T>
 void draft_trilinear(Blueprint& blueprint, tiled::Tiling const& tiling, int ranks) {
   auto const split = std::make_shared<tiled::TrilinearSplit>(tiling, ranks);
-  blueprint.decomposition = decomposition_of(
-      tiling, split->teams(), fmt::format("; the video split along {}", "BCTHW"[split->axis_of(split->teams()[0])]));
+  tiled::Teams const frames = split->frames_of(split->teams()[0]);
+  std::string const axes = frames.count == frames.ranks ? "T" : frames.count == 1 ? "H" : "T and H";
+  blueprint.decomposition = decomposition_of(tiling, split->teams(), "; the video split along " + axes);
   blueprint.cost = [bytes = kernel_bytes({tiling, false, tiling.planes() > 0})](int /*rank*/) { return Cost{bytes}; };
   finish<T>(blueprint, tiling, split, {});
 }

@@ -5,12 +5,16 @@
 namespace shardops::tiled {
 
 TrilinearSplit::TrilinearSplit(Tiling const& tiling, int ranks)
-    : tiling_(tiling), teams_(Teams::for_samples(tiling.z[0], ranks, greater(tiling.video[2], tiling.video[3]))) {}
+    : tiling_(tiling), teams_(Teams::for_samples(tiling.z[0], ranks, tiling.video[2] * tiling.video[3])) {}
 
-int TrilinearSplit::axis_of(Team const& team) const {
+Teams TrilinearSplit::frames_of(Team const& team) const {
   Index const frames = tiling_.video[2];
-  Index const rows = tiling_.video[3];
-  return frames * ceil_div(rows, team.ranks.size()) < ceil_div(frames, team.ranks.size()) * rows ? 3 : 2;
+  auto const ranks = static_cast<int>(team.ranks.size());
+  auto const most_rows = [&](Index count) {
+    return ceil_div(frames, count) * ceil_div(tiling_.video[3], ranks / count);
+  };
+  Index const by_frames = lesser<Index>(frames, ranks);
+  return {frames, ranks, most_rows(1) < most_rows(by_frames) ? 1 : by_frames};
 }
 
 std::vector<Box> TrilinearSplit::part(int rank) const {
@@ -19,10 +23,12 @@ std::vector<Box> TrilinearSplit::part(int rank) const {
   // Computing a sample again is quicker than receiving it.
   if (tiling_.options.replicate) return {box};
   Team const team = teams_.of_rank(rank);
-  int const axis = axis_of(team);
+  auto const within = static_cast<int>(rank - team.ranks.begin);
+  Team const frames = frames_of(team).of_rank(within);
   box[0] = team.samples;
-  box[axis] = even_part(tiling_.video[axis], team.ranks.size(), rank - team.ranks.begin);
-  if (box[axis].empty()) return {};
+  box[2] = frames.samples;
+  box[3] = even_part(tiling_.video[3], frames.ranks.size(), within - frames.ranks.begin);
+  if (box[3].empty()) return {};
   return {box};
 }
 

@@ -10,15 +10,15 @@
 
 namespace shardops::tiled {
 
-/// Without a decoder a team splits its video evenly along T or H. Rows stay whole, so that each is computed alike at
-/// any rank count.
+/// Without a decoder a team splits its video evenly along T or H, or both if it has more ranks than frames. Rows stay
+/// whole, so that each is computed alike at any rank count.
 class TrilinearSplit {
  public:
   TrilinearSplit(Tiling const& tiling, int ranks);
 
   Teams const& teams() const { return teams_; }
-  /// The axis of the video that leaves the team's largest part smallest.
-  int axis_of(Team const& team) const;
+  /// How the team's ranks share the frames, which stand for the samples here. Those with the same frames split H.
+  Teams frames_of(Team const& team) const;
 
   /// One box of the video, or none.
   std::vector<Box> part(int rank) const;
