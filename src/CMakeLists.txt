@@ -72,5 +72,5 @@ target_link_libraries(shardops_io PUBLIC shardops_core
                               nlohmann_json::nlohmann_json)
 
 shardops_library(shardops_run run)
-target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops)
+target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops nlohmann_json::nlohmann_json)
 

@@ -1,4 +1,4 @@
-shardops_test_program(commands LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main
+shardops_test_program(commands LIBRARIES test_program shardops_io HDF5::HDF5 nlohmann_json::nlohmann_json GTest::gmock_main
                       SOURCES commands_test.cpp decks_test.cpp forecast_test.cpp manual_test.cpp nccl_test.cpp outputs.cpp
                               check_test.cpp trials_test.cpp)
 # Not sanitized, as it is loaded before the sanitizers' run time.
