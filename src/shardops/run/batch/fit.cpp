@@ -30,9 +30,16 @@ class Fitter {
 
   /// Where the workspace is what keeps a step from fitting.
   std::vector<Forecast> lower_workspaces() {
-    // `check` first does what one rank in the middle calls for, as a round over thousands takes time.
-    for (bool sees_all = group_ != nullptr;;) {
-      auto result = sees_all ? forecasts() : forecast(job_, {job_.ranks / 2, job_.ranks / 2 + 1});
+    // `check` first does what a few ranks call for, as a round over thousands takes time.
+    for (Index const rank : {0, job_.ranks / 2, job_.ranks - 1}) {
+      if (group_ == nullptr) lower_workspaces([&] { return forecast(job_, {rank, rank + 1}); });
+    }
+    return lower_workspaces([&] { return forecasts(); });
+  }
+
+  std::vector<Forecast> lower_workspaces(FunctionRef<std::vector<Forecast>()> needs) {
+    for (;;) {
+      auto result = needs();
       std::vector<Index> ranks_over(result.size());
       std::transform(result.begin(), result.end(), ranks_over.begin(), [&](Forecast const& step) {
         return step.memory_bytes > job_.memory_limit && step.memory_bytes - step.workspace_bytes < job_.memory_limit;
@@ -42,11 +49,7 @@ class Fitter {
       for (std::size_t i = 0; i < job_.steps.size(); ++i) {
         if (ranks_over[i] > 0 && halve_workspace(job_.steps[i])) changed = true;
       }
-      if (!changed && sees_all) return result;
-      if (!changed) {
-        sees_all = true;
-        continue;
-      }
+      if (!changed) return result;
       for (Chain& chain : job_.chains) together([&] { set_batch(job_, chain, chain.batch); });
     }
   }
