@@ -13,6 +13,10 @@ foreach(suite Check Commands Decks Forecast Manual Selftest Tune Workspace)
                     ENVIRONMENT ${source} SHARDOPS_FAULTY_BLAS=$<TARGET_FILE:faulty_blas>)
 endforeach()
 
+shardops_test_program(streaming SOURCES streaming_test.cpp outputs.cpp ../io/files.cpp
+                      LIBRARIES test_program shardops_io HDF5::HDF5 GTest::gmock_main)
+shardops_add_test(program.streaming COMMAND $<TARGET_FILE:test_streaming> TIMEOUT 900)
+
 shardops_test_program(mutations SOURCES mutations_test.cpp LIBRARIES test_program shardops_run GTest::gmock_main)
 shardops_add_test(mutations COMMAND $<TARGET_FILE:test_mutations> ENVIRONMENT ${source} TIMEOUT 900)
 

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "shardops/deck/schema.hpp"
 #include "shardops/exec/kernel.hpp"
 #include "shardops/io/coordinates.hpp"
+#include "shardops/io/read/source.hpp"
 #include "shardops/run/shard.hpp"
 
 namespace shardops::run {
@@ -70,6 +72,8 @@ struct Blueprint {
   std::function<bool(int rank)> is_idle;
   /// Optional. Stands for Plan::summary in a step that ran in batches.
   std::function<std::string(Totals const&)> summary_of_totals;
+  /// Whether it would heed StepContext::piece_bytes.
+  bool can_stream = false;
 };
 
 /// The job around a step.
@@ -87,6 +91,12 @@ class StepContext {
   virtual bool is_batch() const { return false; }
   /// What a step may spend on temporaries. `usual` is its operator's own default.
   virtual Index workspace_bytes(Index usual) const = 0;
+  /// If above 0, the inputs without samples do not fit, and a rank is to read about so much of them at a time.
+  virtual Index piece_bytes() const { return 0; }
+  /// For that. Null unless the tensor at `key` is in files, or random.
+  virtual std::shared_ptr<io::Source const> source(deck::Keys const& /*keys*/, std::string const& /*key*/) {
+    return nullptr;
+  }
 
   /// The shape of the tensor at `key`, with one axis for each of `axes`, which name them in messages. With
   /// `leading_ones`, leading axes of size 1 are added or dropped to fit. Throws InputError.

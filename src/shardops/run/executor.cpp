@@ -23,7 +23,7 @@ Executor::Executor(Job& job, Comm const& comm, Supervisor& supervisor, StepCache
       reader_(comm.rank()),
       kept_(job.steps.size()) {
   supervisor_.on_halt([this](ExitCode code) {
-    reader_.freeze();
+    FileThread::freeze();
     return salvage(code);
   });
 }

@@ -33,9 +33,10 @@ struct MemoryLimit {
   bool is_gpu = false;
 };
 
-/// Halves the default workspace of each step until the step fits on all ranks, or else gives its chain batches, and
-/// returns the forecasts. Throws InputError for one that stays over run.memory_limit, or over `machine` if the deck
-/// sets none. With a `group` it is collective, and each rank looks at itself; without, the caller looks at every rank.
+/// Halves the default workspace of each step until the step fits on all ranks, or else gives its chain batches, or else
+/// has it stream its inputs, and returns the forecasts. Throws InputError for one that stays over run.memory_limit, or
+/// over `machine` if the deck sets none. With a `group` it is collective, and each rank looks at itself; without, the
+/// caller looks at every rank.
 std::vector<Forecast> fit_job(Job& job, MemoryLimit const& machine, Group const* group);
 
 /// After fit_job has set the limit. Gives the chain as many samples at a time as fit, or one. `group` is as above.

@@ -41,7 +41,7 @@ class Context : public StepContext {
  public:
   /// It opens none of the tensors again that the step has a feed for.
   Context(Job const& job, JobStep const& step, StepVariant variant)
-      : job_(job), variant_(std::move(variant)), batch_(step.batch) {
+      : job_(job), variant_(std::move(variant)), batch_(step.batch), piece_bytes_(step.piece_bytes) {
     for (std::size_t i = 0; i < step.feeds.size(); ++i) {
       Port const& input = step.blueprint.inputs[i];
       feeds_[input.name] = step.feeds[i];
@@ -57,6 +57,10 @@ class Context : public StepContext {
   bool gave_tf32() const { return gave_tf32_; }
   Index workspace_bytes(Index usual) const override {
     return variant_.workspace_bytes > 0 ? variant_.workspace_bytes : usual;
+  }
+  Index piece_bytes() const override { return piece_bytes_; }
+  std::shared_ptr<io::Source const> source(deck::Keys const& keys, std::string const& key) override {
+    return open(keys, key).source;
   }
 
   Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
@@ -122,6 +126,7 @@ class Context : public StepContext {
   Job const& job_;
   StepVariant variant_;
   Index batch_;
+  Index piece_bytes_;
   std::map<std::string, int> sample_axes_;
   mutable bool gave_tf32_ = false;
   std::map<std::string, Feed> feeds_;

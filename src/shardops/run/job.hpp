@@ -40,6 +40,8 @@ struct JobStep {
   Index batch = 0;
   /// Its place in Job::chains, or -1.
   int chain = -1;
+  /// As StepContext::piece_bytes. fit_job sets it.
+  Index piece_bytes = 0;
 
   /// The error with the step's name, and the file and line of its key.
   InputError locate(InputError const& error) const;

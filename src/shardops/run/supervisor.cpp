@@ -10,6 +10,7 @@
 
 #include "shardops/comm/watchdog.hpp"
 #include "shardops/core/error.hpp"
+#include "shardops/run/batch/file_thread.hpp"
 #include "shardops/run/units.hpp"
 
 namespace shardops::run {
@@ -59,6 +60,7 @@ int precedence(ExitCode code, bool transfers_aborted) {
   // It takes leave of its launcher only in an exit handler. Without that, Hydra kills the other ranks and exits with 9.
   halt_code = code;
   std::cerr.setstate(std::ios::failbit);  // where Kokkos would complain that it was not finalised
+  FileThread::freeze();
   std::exit(code);
 #else
   std::_Exit(code);

@@ -9,6 +9,7 @@
 #include "shardops/exec/copy.hpp"
 #include "shardops/ops/knn/plan/sizes.hpp"
 #include "shardops/run/adapter.hpp"
+#include "shardops/run/batch/piece_reader.hpp"
 
 namespace shardops::run {
 namespace {
@@ -46,7 +47,12 @@ struct Search {
   knn::Problem problem;
   Index queries = 0;
   bool has_query_labels = false;
+  /// The train set and its labels, if they are read in pieces of at most `piece_rows`.
+  std::vector<StreamedInput> streamed{};
+  Index piece_rows = 0;
 
+  Range rows_of_rank(int rank) const { return even_part(problem.rows, problem.ranks, rank); }
+  Index longest_piece(int rank) const { return ceil_div(rows_of_rank(rank).size(), problem.pieces); }
   Index votes() const { return static_cast<Index>(problem.options.vote_k.size()); }
 };
 
@@ -132,6 +138,26 @@ void add_ports(Search const& search, Blueprint& blueprint) {
   }
 }
 
+/// Takes the train set and its labels from the ports, if the job asks for that.
+void stream_train_set(deck::Keys const& keys, StepContext& context, Search& search, Blueprint& blueprint) {
+  knn::Problem& problem = search.problem;
+  blueprint.can_stream = context.source(keys, "train") && (!problem.labelled || context.source(keys, "labels"));
+  if (!blueprint.can_stream || context.piece_bytes() == 0) return;
+  Index const row_bytes = problem.features * size_of(problem.operand) + (problem.labelled ? Index{sizeof(Index)} : 0);
+  search.piece_rows = greater<Index>(context.piece_bytes() / row_bytes, 1);
+  problem.pieces = ceil_div(search.rows_of_rank(0).size(), search.piece_rows);
+  if (problem.pieces == 1) return;
+  for (Port& port : blueprint.inputs) {
+    if (port.sample_axis >= 0) continue;
+    int const row_axis = port.name == "train" && problem.options.train_transposed ? 1 : 0;
+    search.streamed.push_back({port, context.source(keys, port.name), row_axis});
+    port.layout = [](int /*rank*/) { return std::vector<Box>(); };
+  }
+  blueprint.warnings.push_back(fmt::format(
+      "train does not fit in memory, so each rank reads its rows in {} pieces, once for each batch of queries",
+      problem.pieces));
+}
+
 template <class R>
 std::vector<R> shares_of(std::vector<Index> const& hits, Index queries) {
   std::vector<R> shares(hits.size());
@@ -153,13 +179,34 @@ std::string describe_best(std::vector<double> const& top1, std::vector<double> c
 }
 
 template <class T>
+KnnStream<T> stream_from(std::shared_ptr<PieceReader> const& reader, Search const& search, int rank) {
+  Range const own = search.rows_of_rank(rank);
+  auto const in_file = [own](Range rows) { return Range{own.begin + rows.begin, own.begin + rows.end}; };
+  KnnStream<T> stream{own.size(), search.problem.features, search.problem.labelled, search.piece_rows};
+  stream.prefetch = [=](Range rows) { reader->prefetch(in_file(rows)); };
+  stream.read = [=](Range rows) {
+    Shards const piece = reader->read(in_file(rows));
+    return typename KnnStream<T>::Piece{piece["train"].view<T, 2>(), piece["labels"].view<Index, 1>()};
+  };
+  return stream;
+}
+
+template <class T>
 Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards const& outputs) {
   using R = Real<T>;
   KnnOptions const& options = search.problem.options;
-  auto const train = inputs["train"].view<T, 2>();
-  auto const knn = search.problem.labelled
-                       ? std::make_shared<Knn<T>>(comm, train, inputs["labels"].view<Index, 1>(), options)
-                       : std::make_shared<Knn<T>>(comm, train, options);
+  std::shared_ptr<PieceReader> reader;
+  std::shared_ptr<Knn<T>> knn;
+  if (!search.streamed.empty()) {
+    comm.agree([&] {
+      reader = std::make_shared<PieceReader>(search.streamed, search.longest_piece(comm.rank()), comm.rank() == 0);
+    });
+    knn = std::make_shared<Knn<T>>(Space(), comm, stream_from<T>(reader, search, comm.rank()), options);
+  } else if (search.problem.labelled) {
+    knn = std::make_shared<Knn<T>>(comm, inputs["train"].view<T, 2>(), inputs["labels"].view<Index, 1>(), options);
+  } else {
+    knn = std::make_shared<Knn<T>>(comm, inputs["train"].view<T, 2>(), options);
+  }
   auto const hits = std::make_shared<KnnHits>();
   auto const first_query = std::make_shared<Index>(0);
   Plan plan;
@@ -169,9 +216,10 @@ Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards 
     auto const queries = inputs["queries"].view<T, 2>();
     auto const scores = outputs["scores"].view<R, 2>();
     auto const ids = outputs["ids"].view<Index, 2>();
-    if (!search.problem.labelled) return knn->run(space, queries, scores, ids, *first_query);
     auto const labels = outputs["labels"].view<Index, 2>();
-    knn->run(space, queries, scores, ids, labels, *first_query);
+    search.problem.labelled ? knn->run(space, queries, scores, ids, labels, *first_query)
+                            : knn->run(space, queries, scores, ids, *first_query);
+    if (reader) comm.agree([&] { reader->require_unchanged(); });
     if (search.votes() == 0) return;
     auto const predictions = outputs["predictions"].view<Index, 2>();
     if (!search.has_query_labels) return knn->vote(space, scores, labels, predictions);
@@ -188,20 +236,25 @@ Plan build(Search const& search, Comm const& comm, Shards const& inputs, Shards 
 }
 
 Blueprint draft(deck::Keys const& keys, StepContext& context) {
-  Search const search = read_search(keys, context);
+  Search search = read_search(keys, context);
   knn::Problem const& problem = search.problem;
   Blueprint blueprint;
   add_ports(search, blueprint);
+  stream_train_set(keys, context, search, blueprint);
   if (search.votes() == 0 && problem.options.temperature != KnnOptions().temperature) {
     blueprint.warnings.emplace_back("temperature has no effect without vote_k");
   }
   blueprint.decomposition =
-      fmt::format("up to {} train rows a rank; queries travel", ceil_div(problem.rows, problem.ranks));
+      fmt::format("up to {} train rows a rank{}; queries travel", search.rows_of_rank(0).size(),
+                  search.streamed.empty() ? "" : fmt::format(", read {} at a time", search.longest_piece(0)));
   blueprint.flops = 2 * static_cast<double>(search.queries) * static_cast<double>(problem.rows * problem.features);
   blueprint.cost = [search](int rank) {
     knn::Problem own = search.problem;
-    own.rows = even_part(own.rows, own.ranks, rank).size();
-    return knn::cost_of(own, search.queries, rank);
+    own.rows = search.longest_piece(rank);
+    Cost cost = knn::cost_of(own, search.queries, rank);
+    for (StreamedInput const& input : search.streamed)
+      cost.workspace_bytes += static_cast<double>(own.rows * input.row_bytes());
+    return cost;
   };
   if (search.has_query_labels) {
     blueprint.summary_of_totals = [vote_k = problem.options.vote_k](Totals const& totals) {

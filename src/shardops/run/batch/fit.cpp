@@ -1,4 +1,4 @@
-// Makes a job fit its memory: by smaller workspaces, and then by batches.
+// Makes a job fit its memory: by smaller workspaces, then by batches, and then by streaming what has no samples.
 
 #include <fmt/format.h>
 
@@ -13,6 +13,11 @@ namespace {
 
 /// Batches this large keep a GPU busy, and its host has to pin as much.
 constexpr double most_read_ahead_for_gpu = 0x1p31;
+/// Shorter pieces cost more to open than to read, and longer ones only lengthen the wait for the first.
+constexpr Index least_piece_bytes = Index{1} << 16;
+constexpr double most_piece_bytes = 0x1p28;
+/// With fewer samples to a pass over a train set, reading it from memory takes much of the time.
+constexpr Index least_good_batch = 256;
 
 /// Every rank of a job calls the same functions with the same results, or one process stands for them all.
 class Fitter {
@@ -86,6 +91,43 @@ class Fitter {
       together([&] { set_batch(job_, chain, batch); });
       if (batch == 1 || least > limit || !is_over(chain, forecasts())) return;
     }
+  }
+
+  /// Starts afresh from the `drafted` steps, and chooses their workspaces and batches.
+  std::vector<Forecast> fit(std::vector<JobStep> const& drafted) {
+    job_.steps = drafted;
+    bool const is_given = job_.deck.run.has("batch");
+    for (Chain& chain : job_.chains) {
+      together([&] { set_batch(job_, chain, is_given ? job_.deck.run.integer("batch") : 0); });
+    }
+    auto result = lower_workspaces();
+    for (Chain& chain : job_.chains) {
+      if (is_given || !is_over(chain, result)) continue;
+      std::copy(drafted.begin() + chain.first, drafted.begin() + chain.end, job_.steps.begin() + chain.first);
+      choose_batch(chain);
+      result = lower_workspaces();
+    }
+    return result;
+  }
+
+  /// Drafts again, with pieces or with shorter ones, the steps that `fit` has left short of memory. False for none.
+  bool shorten_pieces(std::vector<JobStep>& drafted, std::vector<Forecast> const& needs) const {
+    bool changed = false;
+    for (int index = 0; index < static_cast<int>(drafted.size()); ++index) {
+      JobStep& step = drafted[index];
+      bool const is_streamed = step.piece_bytes > 0;
+      if (!step.blueprint.can_stream || (is_streamed && step.piece_bytes < 8 * least_piece_bytes)) continue;
+      Chain const* const chain = job_.batches_of(index);
+      bool const is_cramped = !is_streamed && !job_.deck.run.has("batch") && chain != nullptr &&
+                              chain->batch < least_good_batch && needs[index].workspace_bytes > job_.memory_limit / 4;
+      if (largest(is_cramped || needs[index].memory_bytes > job_.memory_limit ? 1 : 0) == 0) continue;
+      // Pieces are read once for each batch, so most of the memory is left to the samples.
+      double const first = clamped(comfortable_share(-largest(-job_.memory_limit)) / 16, 1.0, most_piece_bytes);
+      step.piece_bytes = is_streamed ? step.piece_bytes / 8 : static_cast<Index>(first);
+      step.blueprint = draft_variant(job_, step, {step.workspace_bytes}).value_or(step.blueprint);
+      changed = true;
+    }
+    return changed;
   }
 
  private:
@@ -162,19 +204,11 @@ std::vector<Forecast> fit_job(Job& job, MemoryLimit const& machine, Group const*
   job.memory_limit = machine.is_gpu ? std::min(limit.bytes, machine.bytes) : limit.bytes;
 
   Fitter fitter(job, group);
-  bool const is_given = job.deck.run.has("batch");
-  for (Chain& chain : job.chains) {
-    if (is_given) fitter.together([&] { set_batch(job, chain, job.deck.run.integer("batch")); });
-  }
-  std::vector<JobStep> const drafted = job.steps;
-  auto forecasts = fitter.lower_workspaces();
-  for (Chain& chain : job.chains) {
-    if (is_given || !fitter.is_over(chain, forecasts)) continue;
-    std::copy(drafted.begin() + chain.first, drafted.begin() + chain.end, job.steps.begin() + chain.first);
-    fitter.choose_batch(chain);
-    forecasts = fitter.lower_workspaces();
-  }
+  std::vector<JobStep> drafted = job.steps;
+  auto forecasts = fitter.fit(drafted);
+  while (fitter.shorten_pieces(drafted, forecasts)) forecasts = fitter.fit(drafted);
   fitter.together([&] { require_fits(job, forecasts, limit); });
+  bool const is_given = job.deck.run.has("batch");
   for (Chain const& chain : job.chains) {
     if (is_given || chain.batch == 0) continue;
     job.steps[chain.first].blueprint.warnings.push_back(fmt::format(
