@@ -59,6 +59,11 @@ TEST(Split, TeamsAreAsManyAsBalanceAllows) {
   EXPECT_EQ(tiled::Teams::for_samples(4, 6, 90).count, 2);
 }
 
+TEST(Split, SamplesStayTogetherWhereEachHasTooManyTinyTiles) {
+  tiled::Tiling const tiling({16, 1, 1, 3000, 3000}, {{1, 1, 1}}, 3, Element::float32);
+  EXPECT_EQ(tiled::TileSplit(tiling, 16, true).teams().count, 1);
+}
+
 TEST(Split, PartsCoverTheVideoOnceAndARankReadsNoMoreThanItsTiles) {
   Random random(50);
   for (int trial = 0; trial < 200; ++trial) {

@@ -1,5 +1,6 @@
 #include "shardops/ops/tiled/plan/split.hpp"
 
+#include "shardops/core/error.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
 
 namespace shardops::tiled {
@@ -52,6 +53,22 @@ TileSplit::TileSplit(Tiling const& tiling, int ranks, bool keeps_samples_apart)
     own.z[0] = own.video[0] = team.samples.size();
     assignments_.emplace_back(own, static_cast<int>(team.ranks.size()));
   }
+}
+
+Teams TileSplit::teams_for(Tiling const& tiling, int ranks) {
+  Teams const teams = Teams::for_samples(tiling.z[0], ranks, tiling.tiles());
+  if (teams.count == 1) return teams;
+  Team const smallest = teams[teams.count - 1];
+  Tiling own = tiling;
+  own.z[0] = own.video[0] = smallest.samples.size();
+  own.video[1] = 1;
+  try {
+    TileAssignment const trial(own, static_cast<int>(smallest.ranks.size()));
+  } catch (InputError const&) {
+    // A team would have millions of tiny strips. With all samples in each, a rank has fewer and larger ones.
+    return {tiling.z[0], ranks, 1};
+  }
+  return teams;
 }
 
 TileAssignment const* TileSplit::assignment_of(Team const& team) const {

@@ -50,9 +50,8 @@ class TileSplit {
   /// Throws what TileAssignment does. A decoder that does not keep samples apart must see all of them at once.
   TileSplit(Tiling const& tiling, int ranks, bool keeps_samples_apart);
 
-  static Teams teams_for(Tiling const& tiling, int ranks) {
-    return Teams::for_samples(tiling.z[0], ranks, tiling.tiles());
-  }
+  /// For a decoder that keeps samples apart. They do not depend on its channels.
+  static Teams teams_for(Tiling const& tiling, int ranks);
 
   Tiling const& tiling() const { return tiling_; }
   Teams const& teams() const { return teams_; }
