@@ -115,15 +115,11 @@ class Fitter {
     bool changed = false;
     for (int index = 0; index < static_cast<int>(drafted.size()); ++index) {
       JobStep& step = drafted[index];
-      bool const is_streamed = step.piece_bytes > 0;
-      if (!step.blueprint.can_stream || (is_streamed && step.piece_bytes < 8 * least_piece_bytes)) continue;
-      Chain const* const chain = job_.batches_of(index);
-      bool const is_cramped = !is_streamed && !job_.deck.run.has("batch") && chain != nullptr &&
-                              chain->batch < least_good_batch && needs[index].workspace_bytes > job_.memory_limit / 4;
-      if (largest(is_cramped || needs[index].memory_bytes > job_.memory_limit ? 1 : 0) == 0) continue;
-      // Pieces are read once for each batch, so most of the memory is left to the samples.
-      double const first = clamped(comfortable_share(-largest(-job_.memory_limit)) / 16, 1.0, most_piece_bytes);
-      step.piece_bytes = is_streamed ? step.piece_bytes / 8 : static_cast<Index>(first);
+      if (!step.blueprint.can_stream) continue;
+      double const room = comfortable_share(-largest(-job_.memory_limit));
+      if (largest(needs_shorter_pieces(index, needs[index], room) ? 1 : 0) == 0) continue;
+      auto const longest = static_cast<Index>(clamped(room / 4, 1.0, most_piece_bytes));
+      step.piece_bytes = step.piece_bytes > 0 ? step.piece_bytes / 4 : longest;
       step.blueprint = draft_variant(job_, step, {step.workspace_bytes}).value_or(step.blueprint);
       changed = true;
     }
@@ -131,6 +127,20 @@ class Fitter {
   }
 
  private:
+  bool needs_shorter_pieces(int index, Forecast const& need, double room) const {
+    Index const piece_bytes = job_.steps[index].piece_bytes;
+    Chain const* const chosen = job_.deck.run.has("batch") ? nullptr : job_.batches_of(index);
+    bool const is_over_limit = need.memory_bytes > job_.memory_limit;
+    if (piece_bytes == 0) {
+      return is_over_limit ||
+             (chosen != nullptr && chosen->batch < least_good_batch && need.workspace_bytes > job_.memory_limit / 4);
+    }
+    // Long pieces save merges, but all are read again for each batch, so the samples have the first claim.
+    bool const is_long = static_cast<double>(piece_bytes) > room / 8;
+    if (is_long && piece_bytes >= 4 && (chosen != nullptr || need.memory_bytes > room)) return true;
+    return is_over_limit && piece_bytes >= 4 * least_piece_bytes;
+  }
+
   double largest(double value) const { return group_ != nullptr ? group_->max(value) : value; }
 
   /// The needs of a full batch, on a few ranks that stand for all, so that `check` is quick for thousands.
