@@ -16,7 +16,7 @@ bool fourier_pays(Problem const& problem) {
   double const bytes = problem.psi.wide_arcs * real(arc_spectra_size(g) * 2 * problem.real_bytes());
   // The direct rows are copied once more.
   return problem.psi.fourier_saving > 80 * real(g.out_height * g.out_step()) &&
-         bytes / problem.polar_ranks <= real(greater(problem.options.workspace_bytes, Index{1} << 30));
+         bytes / problem.polar_ranks <= real(problem.workspace_limit());
 }
 
 template <class R>
