@@ -133,8 +133,8 @@ TEST_F(Selftest, FailsWhereOneRankMultipliesWrongly) {
 
 TEST_F(Selftest, DoesNotTrustItsOwnFloat64) {
   if (!has_host_blas()) GTEST_SKIP() << "this build has no BLAS to spoil";
-  // Every kernel of the blend has the same convolutions before it, so they all agree.
-  Outcome const outcome = call({"selftest", "tiled_decode"}, 1, faulty("dgemm"));
+  // Every kernel of this operator multiplies through the BLAS, so none is left to compare with.
+  Outcome const outcome = call({"selftest", "siglip_loss"}, 1, faulty("dgemm"));
   EXPECT_EQ(outcome.exit_code, 3) << outcome;
   EXPECT_THAT(outcome.err, HasSubstr("and not the recorded"));
 }

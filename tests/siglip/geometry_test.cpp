@@ -5,6 +5,7 @@
 #include "shardops/ops/siglip/plan/ring.hpp"
 #include "shardops/ops/siglip/plan/sizing.hpp"
 #include "shardops/ops/siglip/plan/tile_grid.hpp"
+#include "support/testing.hpp"
 
 namespace shardops::siglip {
 namespace {
@@ -53,7 +54,7 @@ TEST(SiglipTiles, EachTileFollowsTheLastInItsRowAndColumn) {
 }
 
 TEST(SiglipSizing, WorkspaceIsFlatHoweverLargeTheJob) {
-  for (Kernel const kernel : {Kernel::simd, Kernel::team}) {
+  for (Kernel const kernel : test::kernels()) {
     for (Element const element : {Element::float32, Element::float64, Element::bfloat16}) {
       for (Index const features : {1, 128, 1152, 100'000}) {
         Problem problem{{}, element, features, 4};

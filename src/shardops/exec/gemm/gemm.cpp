@@ -25,12 +25,17 @@ void gemm_on_host(Product<T, Sum> const& product, Batch const& batch) {
   });
 }
 
+/// What a caller allows for the sake of speed.
+enum class Licence { none, long_runs, tf32 };
+
 template <class T, class Sum>
-void gemm_on_device(Space const& space, Product<T, Sum> const& product, Batch const& batch, bool tf32) {
+void gemm_on_device(Space const& space, Product<T, Sum> const& product, Batch const& batch, Licence licence) {
+  bool const tf32 = licence == Licence::tf32;
   if (product.c.rows == 0 || product.c.columns == 0 || batch.count == 0) return;
   // Tensor cores add many exact products at once, but cut off what they add.
+  Index const run = licence == Licence::long_runs ? long_run_terms : 1024;
   Index const calls = sizeof(Sum) == 2 || tf32 ? ceil_div(product.depth(), 65536)
-                      : sizeof(T) == 2         ? ceil_div(product.depth(), 4096)
+                      : sizeof(T) == 2         ? ceil_div(product.depth(), run)
                                                : detail::calls_for<Sum>(product.depth());
   if (product.depth() == 0 || calls > (sizeof(Sum) == 2 ? 1 : detail::most_calls)) {
     return team_gemm<T, Sum>(space, product, batch);
@@ -52,11 +57,11 @@ void gemm_on_device(Space const& space, Product<T, Sum> const& product, Batch co
 
 template <class T, class Sum>
 void gemm_anywhere([[maybe_unused]] Space const& space, Product<T, Sum> const& product, Batch const& batch,
-                   [[maybe_unused]] bool tf32) {
+                   [[maybe_unused]] Licence licence) {
   if constexpr (memory_is_host) {
     gemm_on_host(product, batch);
   } else {
-    gemm_on_device(space, product, batch, tf32);
+    gemm_on_device(space, product, batch, licence);
   }
 }
 
@@ -72,22 +77,29 @@ bool has_tensor_cores() {
 
 template <class T>
 void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) {
-  gemm_anywhere(space, product, batch, false);
+  gemm_anywhere(space, product, batch, Licence::none);
 }
 
 void gemm_tf32(Space const& space, Product<float, float> const& product, Batch const& batch) {
-  gemm_anywhere(space, product, batch, has_tensor_cores());
+  gemm_anywhere(space, product, batch, has_tensor_cores() ? Licence::tf32 : Licence::none);
+}
+
+template <class T>
+void gemm_in_long_runs(Space const& space, Product<T, float> const& product, Batch const& batch) {
+  gemm_anywhere(space, product, batch, Licence::long_runs);
 }
 
 template <class T>
 void gemm_rounded(Space const& space, Product<T, T> const& product, Batch const& batch) {
-  gemm_anywhere(space, product, batch, false);
+  gemm_anywhere(space, product, batch, Licence::none);
 }
 
 template void gemm<float>(Space const&, Product<float, float> const&, Batch const&);
 template void gemm<double>(Space const&, Product<double, double> const&, Batch const&);
 template void gemm<bfloat16>(Space const&, Product<bfloat16, float> const&, Batch const&);
 template void gemm<float16>(Space const&, Product<float16, float> const&, Batch const&);
+template void gemm_in_long_runs<bfloat16>(Space const&, Product<bfloat16, float> const&, Batch const&);
+template void gemm_in_long_runs<float16>(Space const&, Product<float16, float> const&, Batch const&);
 template void gemm_rounded<bfloat16>(Space const&, Product<bfloat16, bfloat16> const&, Batch const&);
 template void gemm_rounded<float16>(Space const&, Product<float16, float16> const&, Batch const&);
 

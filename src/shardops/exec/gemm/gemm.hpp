@@ -26,6 +26,13 @@ void gemm(Space const& space, Product<T, Real<T>> const& product, Batch const& b
 /// As gemm, but a GPU may round the factors to 11 bits.
 void gemm_tf32(Space const& space, Product<float, float> const& product, Batch const& batch = {});
 
+constexpr Index long_run_terms = 4096;
+
+/// As gemm for bfloat16 or float16, but with so many terms to a call, which saves passes over c. Tensor cores cut off
+/// their sums, so one of like terms may come out 4e-5 short.
+template <class T>
+void gemm_in_long_runs(Space const& space, Product<T, float> const& product, Batch const& batch = {});
+
 /// For bfloat16 or float16: sums in float32, and rounds each value of c once. It has half the bytes to write.
 template <class T>
 void gemm_rounded(Space const& space, Product<T, T> const& product, Batch const& batch = {});

@@ -138,7 +138,7 @@ struct CudnnCalls {
         // Tensor cores add 16 terms at a time.
         most_terms(tf32                                  ? 65536
                    : problem.operand == Element::float32 ? ConvShape::accurate_terms
-                                                         : 4096),
+                                                         : 2 * ConvShape::accurate_terms),
         inputs(round_up(geometry.inputs, unit)),
         outputs(round_up(geometry.outputs, unit)) {
     while (2 * run * geometry.taps() <= most_terms) run *= 2;

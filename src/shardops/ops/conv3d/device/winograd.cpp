@@ -12,6 +12,15 @@ Index parts_of(Problem const& problem) {
   return is_scaled<Point> && problem.operand == Element::float32 && !problem.options.tf32 ? 2 : 1;
 }
 
+template <class Point>
+void multiply_points(Space const& space, bool in_long_runs, Product<Point, Real<Point>> const& product,
+                     Batch const& batch) {
+  if constexpr (is_scaled<Point>) {
+    if (in_long_runs) return gemm_in_long_runs<Point>(space, product, batch);
+  }
+  gemm<Point>(space, product, batch);
+}
+
 /// The transforms name their axes.
 template <class R, class Point>
 struct WinogradViews {
@@ -117,15 +126,17 @@ class WinogradIn final : public Conv3dKernel<T> {
     auto const add = [&](Index weight_part, Index sample_part, R beta) {
       Point const* const samples =
           views.inputs.data() + sample_part * step(views.inputs, 0) + frame * step(views.inputs, 3);
-      gemm<Point>(space,
-                  {{weights.data() + weight_part * step(weights, 0), outputs, depth, side(weights, 4)},
-                   Factor::plain,
-                   {samples, depth, tiles},
-                   Factor::plain,
-                   {views.outputs.data() + frame * step(views.outputs, 2), outputs, tiles},
-                   1,
-                   beta},
-                  {side(weights, 1) * tile_points, step(weights, 2), step(views.inputs, 2), step(views.outputs, 1)});
+      // The errors of a long run show only in the product of two high parts.
+      multiply_points<Point>(
+          space, side(weights, 0) == 1 || weight_part + sample_part > 0,
+          {{weights.data() + weight_part * step(weights, 0), outputs, depth, side(weights, 4)},
+           Factor::plain,
+           {samples, depth, tiles},
+           Factor::plain,
+           {views.outputs.data() + frame * step(views.outputs, 2), outputs, tiles},
+           1,
+           beta},
+          {side(weights, 1) * tile_points, step(weights, 2), step(views.inputs, 2), step(views.outputs, 1)});
     };
     add(0, 0, 0);
     if (side(weights, 0) == 1) return;

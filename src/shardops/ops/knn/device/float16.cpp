@@ -53,6 +53,7 @@ class DeviceFloat16 final : public KnnKernel<T> {
 
   void run(Space const& space, TrainRows<T> const& train, Queries<T> const& queries, Neighbours<float> const& lists,
            Workspace workspace, Progress& progress) const override {
+    if (problem_.rows == 0) return retry_->run(space, train, queries, lists, workspace, progress);
     Range const missed{0, screen(space, train, queries, lists, workspace, progress)};
     if (missed.empty()) return;
     RetryViews const views(problem_, workspace);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "shardops/exec/gemm/gemm.hpp"
 #include "shardops/exec/octets.hpp"
 
 namespace shardops::siglip {
@@ -11,8 +12,8 @@ namespace shardops::siglip {
 /// Every sum of their products then fits 24 bits, and there is nothing to cut.
 void split_rows(Space const& space, In<float, 2> rows, Side which, double factor, double reach, Out<float16, 2> split) {
   Index const width = side(split, 1) / sections;
-  // gemm adds up 4,096 terms at a time, so only their share of the length counts.
-  auto const step_per_length = static_cast<float>(0x1.f8p-12 * std::sqrt(lesser(1.0, 4096.0 / width)));
+  // Only one run's share of the length counts.
+  auto const step_per_length = static_cast<float>(0x1.f8p-12 * std::sqrt(lesser(1.0, 1.0 * long_run_terms / width)));
   // A low part is off by about 2^-14 steps, which must stay under 1e-5 in a logit.
   auto const longest_step = static_cast<float>(factor / greater(8 * reach, factor * 0x1p-15));
   auto const gain = static_cast<float>(factor);

@@ -12,26 +12,8 @@ namespace shardops::siglip {
 
 namespace {
 
-/// Tensor cores cut off their sums where they should round them, so that a sum of like terms comes out short in
-/// proportion to its length. One of this many terms stays well within the tolerance.
-constexpr Index accurate_depth = 1024;
 /// Beyond this the vendor's faster GEMM makes up for writing the logits and reading them again.
 constexpr Index most_fused_depth = 1280;
-
-/// In calls of `depth` terms, whose results are added with rounding.
-template <class N>
-void gemm_in_parts(Space const& space, Product<N, float> const& product, Index depth) {
-  for_pieces(product.depth(), depth, [&](Range terms) {
-    auto const terms_of = [&](Matrix<N const> const& factor, bool are_columns) {
-      return are_columns ? factor.block({0, factor.rows}, terms) : factor.block(terms);
-    };
-    Product<N, float> part = product;
-    part.a = terms_of(product.a, product.a_is == Factor::plain);
-    part.b = terms_of(product.b, product.b_is == Factor::transposed);
-    if (terms.begin > 0) part.beta = 1;
-    gemm<N>(space, part);
-  });
-}
 
 /// The sizes of the largest tile, and what a tile takes from the workspace.
 template <class N>
@@ -205,9 +187,9 @@ class DeviceTensorCores final : public SiglipKernel<T> {
       add_fused_terms<N>(space, terms, image, text, places(0));
     } else {
       Matrix<float> const dots = matrix_of(views.dots).block({0, pairs.images()}, texts);
-      bool const drifts = !Tiling::splits && tiling_.depth > 2 * accurate_depth;
-      gemm_in_parts<N>(space, {matrix_of(image), Factor::plain, matrix_of(text), Factor::transposed, dots},
-                       drifts ? accurate_depth : tiling_.depth);
+      Product<N, float> const product{matrix_of(image), Factor::plain, matrix_of(text), Factor::transposed, dots};
+      // Split rows leave tensor cores nothing to cut off.
+      (Tiling::splits || tiling_.depth <= most_fused_depth ? gemm_in_long_runs<N> : gemm<N>)(space, product, {});
       add_terms<N>(space, terms, views.dots, places(0));
     }
     if (!pairs.has_gradients()) return;
@@ -231,11 +213,11 @@ class DeviceTensorCores final : public SiglipKernel<T> {
                                static_cast<float>(alpha),
                                adds ? 1.0F : 0.0F};
     };
-    if (!Tiling::splits) return gemm<N>(space, product(0, 0, 1, !overwrite));
+    if (!Tiling::splits) return gemm_in_long_runs<N>(space, product(0, 0, 1, !overwrite));
     double const alpha = 1 / factor / high_gain;
-    gemm<N>(space, product(1, high_section, alpha / low_gain, !overwrite));
-    gemm<N>(space, product(0, low_section(other), alpha, true));
-    gemm_in_parts(space, product(0, high_section, alpha, true), accurate_depth);
+    gemm_in_long_runs<N>(space, product(1, high_section, alpha / low_gain, !overwrite));
+    gemm_in_long_runs<N>(space, product(0, low_section(other), alpha, true));
+    gemm<N>(space, product(0, high_section, alpha, true));
   }
 
   Tiling tiling_;
