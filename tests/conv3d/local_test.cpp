@@ -319,7 +319,7 @@ TEST_F(Local, TasksRunOnePlanAtOnce) {
 }
 
 TEST_F(Local, RefusesWhatDoesNotFitThePlan) {
-  auto const problem = convolution({1, 2, 4, 4, 4}, {3, 2, 3, 3, 3});
+  auto const problem = convolution({1, 2, 4, 4, 4}, {3, 2, 3, 3, 3}, with(Algorithm::winograd));
   LocalConv3d<float> const plan = plan_for<float>(problem, problem.x_shape);
   auto const running = [&](Shape const& x, Shape const& y, Index scratch) {
     return refusal([&] {
