@@ -38,6 +38,18 @@ TEST(Compare, WantsEqualIntegersAndShapes) {
   EXPECT_THAT(differences({}, {}), IsEmpty());
 }
 
+TEST(Compare, TakesOneLevelOfAVideoForRounding) {
+  Scratch const folder;
+  save(folder / "a.h5", "video", {3}, {0, 128, 255}, H5T_NATIVE_UINT8);
+  save(folder / "b.h5", "video", {3}, {1, 127, 253}, H5T_NATIVE_UINT8);
+  auto const found = [&](io::Tolerance const& tolerance) {
+    return io::compare_files(folder / "a.h5", folder / "b.h5", tolerance).differences;
+  };
+  EXPECT_THAT(found({}), ElementsAre(mentions({"1 of 3", "255 against 253"})));
+  EXPECT_THAT(found({1e-4, 0}), ElementsAre(mentions({"3 of 3"})));
+  EXPECT_THAT(differences({1}, {2}, {}, H5T_NATIVE_UINT8), ElementsAre(mentions({"1 of 1"})));
+}
+
 TEST(Compare, TakesEveryStoredFormOfNumbersForItsValues) {
   EXPECT_THAT(differences({0x1p63}, {0x1p63 + 2048}, {}, H5T_STD_U64BE),
               ElementsAre(mentions({"9223372036854777856"})));

@@ -111,6 +111,33 @@ TEST_F(Commands, AStepThatIsNotSavedStillFeedsTheNext) {
   EXPECT_EQ(dataset_values(scratch_ / "job.h5", "/second/y"), dataset_values(scratch_ / "saved.h5", "/second/y"));
 }
 
+TEST_F(Commands, AVideoOfBytesIsSavedAndFeedsItsLevelsToTheNextStep) {
+  scratch_.write("bytes.toml", R"([[step]]
+    op = "tiled_decode"
+    name = "bytes"
+    z = { random = "normal", shape = [1, 3, 2, 5, 7] }
+    tile = [2, 4, 4]
+    spatial_upsample = 3
+    temporal_upsample = 1
+    output_type = "uint8"
+    [[step]]
+    op = "tiled_decode"
+    name = "copy"
+    z = "@bytes/video"
+    tile = [2, 4, 4]
+    spatial_upsample = 1
+    temporal_upsample = 1
+    decoder = "layers"
+    layer = [{ type = "upsample", factor = [1, 1, 1] }]
+    output_type = "float32")");
+  expect_done({"run", "bytes.toml"});
+  auto const levels = dataset_values(scratch_ / "bytes.h5", "/bytes/video");
+  EXPECT_THAT(levels, AllOf(testing::Contains(0), testing::Contains(100), testing::Contains(255)));
+  EXPECT_EQ(dataset_values(scratch_ / "bytes.h5", "/copy/video"), levels);
+  expect_done({"run", "bytes.toml", "run.output=parts.h5", "run.output_layout=per_rank"}, 3);
+  expect_done({"compare", "bytes.h5", "parts.h5", "--rtol", "0"});
+}
+
 TEST_F(Commands, ThreadsThatFightForACoreGetAWarning) {
   if (call({"info"}).out.find("OpenMP\n") == std::string::npos) GTEST_SKIP() << "this build has no host threads";
   Launch launch{1, scratch_.path(), {"OMP_NUM_THREADS=1"}};

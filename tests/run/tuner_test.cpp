@@ -73,6 +73,22 @@ class Tuner : public testing::Test {
   std::vector<std::string> built_whole_;
 };
 
+TEST(Sketch, OneLevelOfAVideoIsRoundingAndTwoAreNot) {
+  auto const error = [](int step, Index buckets) {
+    std::vector<char> levels(1000, 100);
+    auto const sketch = [&] {
+      return run::sketch_of({Element::uint8, {whole({1000})}, to_device("test", levels)}, buckets);
+    };
+    run::Sketch const expected = sketch();
+    for (std::size_t i = 0; i < levels.size(); i += 7) levels[i] = static_cast<char>(100 + step);
+    return run::error_of(world(), sketch(), expected);
+  };
+  EXPECT_EQ(error(1, 1000), 0);
+  EXPECT_EQ(error(-1, 101), 0);
+  EXPECT_GT(error(2, 1000), 1e-3);
+  EXPECT_GT(error(20, 101), 1e-3);
+}
+
 TEST_F(Tuner, KeepsTheFastestOnTheSlowestRank) {
   auto const rounded = [](std::vector<float>& y) {
     for (float& value : y) value *= 1.00002F;

@@ -186,6 +186,7 @@ Setting random_setting(Random& random, Element operand) {
     options.sr_ratio = random.chance(0.2) ? 2 : 1;
     options.blend = random.chance() ? TileBlend::reference : TileBlend::seamless;
     options.output_type = random.chance() ? Element::bfloat16 : random.chance() ? Element::float32 : real_of(operand);
+    if (setting.z[4] % 4 == 1) options.output_type = Element::uint8;
     options.replicate = random.chance(0.25);
     Index samples = setting.z[0];
     for (Side const& side : sides_of(setting.z, options)) samples *= side.tiles * side.tile * side.upsample;
@@ -208,6 +209,14 @@ std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes) 
 
 testing::AssertionResult same_video(std::vector<double> const& got, std::vector<double> const& want,
                                     Element output_type) {
+  if (output_type == Element::uint8 && got.size() == want.size()) {
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      double const level = std::isnan(want[i]) ? 0 : std::clamp(127.5 * (want[i] + 1), 0.0, 255.0);
+      if (std::abs(got[i] - level) > 0.501)
+        return testing::AssertionFailure() << got[i] << " for " << level << " at " << i;
+    }
+    return testing::AssertionSuccess();
+  }
   if (output_type != Element::bfloat16 || got.size() != want.size()) {
     return close(got, want, output_type == Element::float64 ? tolerance<double> : 1e-6);
   }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "shardops/ops/tiled/arithmetic.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
 #include "shardops/ops/tiled/tiled_decode.hpp"
 #include "support/testing.hpp"
@@ -52,7 +53,8 @@ std::vector<std::string> kernel_names(Setting const& setting, bool has_decoder);
 /// The values of these boxes, one after another.
 std::vector<double> part_of(Volume const& video, std::vector<Box> const& boxes);
 
-/// Within the tolerance of `output_type`: for bfloat16, 99% are `want` rounded, and the rest near.
+/// Within the tolerance of `output_type`: for bfloat16, 99% are `want` rounded, and the rest near. For uint8,
+/// each is the nearest level, or either one near a tie.
 testing::AssertionResult same_video(std::vector<double> const& got, std::vector<double> const& want,
                                     Element output_type);
 
@@ -65,8 +67,9 @@ std::vector<double> decoded_part(TiledDecode<T>& plan, int rank, Volume const& z
                                  Given given = Given::all) {
   Tensor<T, 5> const latent(z.shape, z.values);
   Tensor<T, 1> const latent_part({volume(plan.latent_part(rank))}, part_of(z, plan.latent_part(rank)));
-  return visit_real(output_type, [&](auto value) {
-    Tensor<decltype(value), 1> const video({volume(plan.part(rank))});
+  return tiled::visit_video_type(output_type, [&](auto value) {
+    Index const size = volume(plan.part(rank));
+    Tensor<decltype(value), 1> const video({size}, std::vector<double>(size, 201));
     Index const allocations = buffer_usage().allocations;
     given == Given::all ? plan.run(Space(), latent.view(), video.view())
                         : plan.run_on_part(Space(), latent_part.view(), video.view());

@@ -169,6 +169,32 @@ TEST(TiledDecode, EveryListedKernelRunsWhereItAppliesAndIsRefusedElsewhere) {
   EXPECT_THAT(not_run, testing::IsEmpty());
 }
 
+TEST(TiledDecode, BytesAreRoundedAndClampedAndANanIsBlack) {
+  double const infinity = std::numeric_limits<double>::infinity();
+  double const values[] = {-1, 1, 0, -0.999, -0.99, 0.997, 0.995, -3, 1e30, std::nan(""), infinity, -infinity};
+  double const levels[] = {0, 255, 128, 0, 1, 255, 254, 0, 255, 0, 255, 0};
+  Setting setting{{1, 3, 1, 3, 331}, {{1, 3, 331}}};
+  setting.options.output_type = Element::uint8;
+  for (bool const has_decoder : {false, true}) {
+    Volume z(setting.z);
+    Volume want(setting.z);
+    // An interpolation makes a NaN of an infinity. Each value meets every lane of a vector, and its ends.
+    std::size_t const count = has_decoder ? 12 : 10;
+    for (std::size_t i = 0; i < z.values.size(); ++i) {
+      z.values[i] = values[i % 13 % count];
+      want.values[i] = levels[i % 13 % count];
+    }
+    auto const itself = [](Volume const& tile) { return tile; };
+    for (std::string const& name : kernel_names(setting, has_decoder)) {
+      setting.options.kernel_name = name;
+      auto const decoder = has_decoder ? std::make_shared<HostDecoder<float>>(3, itself) : nullptr;
+      TiledDecode<float> plan(world(), z.shape, setting.options, decoder);
+      EXPECT_EQ(decoded_part(plan, world().rank(), z, Element::uint8), part_of(want, plan.part(world().rank())))
+          << name;
+    }
+  }
+}
+
 TEST(TiledDecode, WarnsWhereTheReferenceBlendHasTheWrongSize) {
   TiledDecodeOptions options{{1, 10, 10}, 0.25, 0, 8, 1};
   TiledDecode<float> const wrong(world(), {1, 3, 1, 20, 20}, options);

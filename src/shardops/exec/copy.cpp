@@ -152,7 +152,8 @@ void copy_box(Space const& space, void* to, Box const& to_box, void const* from,
   if (memory_is_host) return copy_runs_on_host(runs);
   if (element_bytes % 8 == 0) return copy_words<std::uint64_t>(space, runs);
   if (element_bytes % 4 == 0) return copy_words<std::uint32_t>(space, runs);
-  copy_words<std::uint16_t>(space, runs);
+  if (element_bytes % 2 == 0) return copy_words<std::uint16_t>(space, runs);
+  copy_words<std::uint8_t>(space, runs);
 }
 
 }  // namespace shardops

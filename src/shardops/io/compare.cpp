@@ -92,6 +92,11 @@ bool holds_integers(Side const& side, Dataset const& dataset) {
   return H5Tdetect_class(side.type, H5T_FLOAT) <= 0 && !dataset.slabs[0].encoding.packing.scales();
 }
 
+/// The bytes of a decoded video are rounded reals.
+bool holds_levels(Side const& side) {
+  return side.name.substr(side.name.rfind('/') + 1) == "video" && H5Tequal(side.type, H5T_NATIVE_UINT8) > 0;
+}
+
 std::vector<long double> integers_of(Dataset dataset, Box const& box) {
   // The upper half of uint64 is read as negative numbers.
   bool const wraps = dataset.slabs[0].encoding.number == Number::uint64;
@@ -121,11 +126,14 @@ std::optional<std::string> compare_numbers(Side const& a, Side const& b, Toleran
   Dataset const first = describe_dataset(a.file, a.name);
   Dataset const second = describe_dataset(b.file, b.name);
   if (first.shape != second.shape) return shapes_differ(first.shape, second.shape);
-  if (holds_integers(a, first) && holds_integers(b, second)) {
+  bool const levels = holds_levels(a) && holds_levels(b);
+  if (!levels && holds_integers(a, first) && holds_integers(b, second)) {
     auto const read_both = [&](Box const& box) { return std::pair{integers_of(first, box), integers_of(second, box)}; };
     return tally_of(first.shape, read_both, std::equal_to<>()).report(first.shape, 20);
   }
-  double const absolute = tolerance.absolute < 0 ? tolerance.relative * largest_finite(second) : tolerance.absolute;
+  double const rounding = levels && tolerance.relative > 0 ? 1 : 0;
+  double const absolute =
+      tolerance.absolute < 0 ? std::max(tolerance.relative * largest_finite(second), rounding) : tolerance.absolute;
   auto const read_both = [&](Box const& box) { return std::pair{reals_of(first, box), reals_of(second, box)}; };
   auto const agree = [&](double x, double y) {
     if (!std::isfinite(x) || !std::isfinite(y)) return x == y || (std::isnan(x) && std::isnan(y));

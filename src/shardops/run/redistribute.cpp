@@ -114,7 +114,7 @@ class Mover {
   void unpack(Message const& in) const {
     char const* data = incoming_.data();
     if (own_.element != result_.element) {
-      visit_element(own_.element, [&](auto from) {
+      visit_result(own_.element, [&](auto from) {
         visit_real(result_.element, [&](auto to) {
           using From = decltype(from);
           using To = decltype(to);

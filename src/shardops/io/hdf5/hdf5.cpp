@@ -112,6 +112,7 @@ Handle make_short_float(int exponent_bits) {
 
 Handle make_type(Element element) {
   if (element == Element::bfloat16) return make_short_float(8);
+  if (element == Element::uint8) return Handle(H5Tcopy(H5T_NATIVE_UINT8));
   if (element == Element::int64) return Handle(H5Tcopy(H5T_NATIVE_INT64));
   return Handle(H5Tcopy(element == Element::float32 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE));
 }

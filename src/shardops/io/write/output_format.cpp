@@ -143,7 +143,7 @@ std::string box_name(std::string const& tensor, std::size_t box) { return fmt::f
 void create_virtual_dataset(hid_t group, OutputTensor const& tensor, std::vector<VirtualPart> const& parts) {
   Handle const creation = creation_properties(H5P_DATASET_CREATE);
   checked(H5Pset_layout(creation, H5D_VIRTUAL));
-  if (tensor.element != Element::int64) {
+  if (tensor.element != Element::int64 && tensor.element != Element::uint8) {
     // What other programs then see in place of a lost part file.
     double const not_a_number = std::numeric_limits<double>::quiet_NaN();
     checked(H5Pset_fill_value(creation, H5T_NATIVE_DOUBLE, &not_a_number));

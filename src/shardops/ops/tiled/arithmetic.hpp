@@ -2,6 +2,9 @@
 
 // The arithmetic of blending, which host and device kernels share.
 
+#include <cmath>
+#include <cstdint>
+
 #include "shardops/core/element.hpp"
 
 namespace shardops::tiled {
@@ -25,6 +28,25 @@ SHARDOPS_HOST_DEVICE inline float coarsened(float value) {
 #else
   return bfloat16(value);
 #endif
+}
+
+/// A finished sample as a video of that type holds it. Bytes span -1 to 1, and a NaN is black.
+template <class Video, class R>
+SHARDOPS_HOST_DEVICE Video video_sample(R value) {
+  if constexpr (std::is_same_v<Video, std::uint8_t>) {
+    // No compiler fuses a sum into the product after it, so scalar and vector code agree to the bit.
+    R const level = (value + 1) * R{127.5};
+    return static_cast<Video>(std::rint(level > 0 ? lesser<R>(level, 255) : R{0}));
+  } else {
+    return static_cast<Video>(value);
+  }
+}
+
+/// Calls `visit` with a value of the type that an `output_type` names.
+template <class Visit>
+decltype(auto) visit_video_type(Element element, Visit const& visit) {
+  if (element == Element::uint8) return visit(std::uint8_t{});
+  return visit_real(element, visit);
 }
 
 /// One step of the reference blend. With `rounds` it has PyTorch's bfloat16 arithmetic, but leaves the sum for the

@@ -45,13 +45,14 @@ struct Sources {
 };
 
 /// A box of the video, in the options' `output_type`. Its rows are contiguous.
-using Video = std::variant<Strided<bfloat16, 5>, Strided<float, 5>, Strided<double, 5>>;
+using Video = std::variant<Strided<bfloat16, 5>, Strided<float, 5>, Strided<double, 5>, Strided<std::uint8_t, 5>>;
 
 /// As std::visit, but compiles `use` only for the types that a plan with sums of type R takes.
 template <class R, class Use>
 void visit_video(Video const& video, Use const& use) {
   if (auto const* const view = std::get_if<Strided<R, 5>>(&video)) return use(*view);
   if (auto const* const view = std::get_if<Strided<float, 5>>(&video)) return use(*view);
+  if (auto const* const view = std::get_if<Strided<std::uint8_t, 5>>(&video)) return use(*view);
   use(std::get<Strided<bfloat16, 5>>(video));
 }
 

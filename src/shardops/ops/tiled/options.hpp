@@ -29,7 +29,8 @@ struct TiledDecodeOptions {
   /// Makes tiles one frame longer.
   bool first_frame_as_image = false;
   TileBlend blend = TileBlend::reference;
-  /// bfloat16 or float32; a plan for double also takes float64.
+  /// bfloat16, float32 or uint8; a plan for double also takes float64. uint8 is 127.5 * (v + 1), rounded and clamped,
+  /// and 0 for a NaN.
   Element output_type = Element::bfloat16;
   /// Every rank gets the whole video, and not just its part.
   bool replicate = false;

@@ -7,6 +7,7 @@
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
+#include "shardops/ops/tiled/arithmetic.hpp"
 #include "shardops/ops/tiled/dist/strip_exchange.hpp"
 
 namespace shardops {
@@ -57,7 +58,7 @@ tiled::Video box_of(VideoOut const& video, std::vector<Box> const& part, Box con
   auto const inset = [&](int axis) {
     return span({box[axis].begin - (*held)[axis].begin, box[axis].end - (*held)[axis].begin});
   };
-  return visit_real(video.element, [&](auto value) {
+  return tiled::visit_video_type(video.element, [&](auto value) {
     using Value = decltype(value);
     auto const all = shaped_view<5>(static_cast<Value*>(video.data) + first, extents(*held));
     return tiled::Video(std::in_place_type<Strided<Value, 5>>,

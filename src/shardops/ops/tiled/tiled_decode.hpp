@@ -10,7 +10,8 @@
 
 namespace shardops {
 
-/// Where TiledDecode writes. Any LayoutRight view of bfloat16, float or double in `Memory` converts to it.
+/// Where TiledDecode writes. Any LayoutRight view of bfloat16, float, double or std::uint8_t in `Memory` converts to
+/// it.
 struct VideoOut {
   template <class View, class = Out<typename View::value_type, View::rank>>
   VideoOut(View const& view)

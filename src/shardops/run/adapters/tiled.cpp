@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "shardops/core/error.hpp"
+#include "shardops/ops/tiled/arithmetic.hpp"
 #include "shardops/ops/tiled/kernel.hpp"
 #include "shardops/ops/tiled/plan/split.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
@@ -37,8 +38,9 @@ deck::Schema schema() {
        Key("blend", Type::choice, "reference has the PyTorch program's roundings, sizes and steps at tile corners")
            .one_of({"reference", "seamless"})
            .defaults_to("\"reference\""),
-       Key("output_type", Type::choice, "the type of the video; float64 needs a float64 run")
-           .one_of({"bfloat16", "float32", "float64"})
+       Key("output_type", Type::choice,
+           "the type of the video; float64 needs a float64 run, and uint8 is 127.5 (v + 1)")
+           .one_of({"bfloat16", "float32", "float64", "uint8"})
            .defaults_to("\"bfloat16\""),
        Key("decoder", Type::choice, "trilinear enlarges the first three channels; layers runs the [[step.layer]] list")
            .one_of({"trilinear", "layers"})
@@ -47,7 +49,7 @@ deck::Schema schema() {
 }
 
 TiledDecodeOptions options_of(Keys const& keys, Kernel kernel) {
-  constexpr Element output_types[] = {Element::bfloat16, Element::float32, Element::float64};
+  constexpr Element output_types[] = {Element::bfloat16, Element::float32, Element::float64, Element::uint8};
   TiledDecodeOptions options;
   options.tile = keys.sides<3>("tile");
   options.spatial_overlap = keys.real("spatial_overlap");
@@ -85,7 +87,7 @@ void finish(Blueprint& blueprint, tiled::Tiling const& tiling, std::shared_ptr<S
     auto const plan = std::make_shared<TiledDecode<T>>(comm, tiling.z, tiling.options, decoder);
     In<T, 1> const z = view_of(inputs["z"].data<T>(), volume(inputs["z"].boxes));
     Shard const& video = outputs["video"];
-    VideoOut const part = visit_real(tiling.options.output_type, [&](auto value) {
+    VideoOut const part = tiled::visit_video_type(tiling.options.output_type, [&](auto value) {
       return VideoOut(view_of(video.data<decltype(value)>(), volume(video.boxes)));
     });
     return Plan{[plan, z, part](Space const& space) { plan->run_on_part(space, z, part); }, plan->algorithm(), {}};

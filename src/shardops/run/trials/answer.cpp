@@ -14,7 +14,9 @@ TestJob::TestJob(TestProblem const& problem, Element precision, bool tf32, Group
   std::string deck = fmt::format("run.precision = '{}'\nrun.tf32 = {}\n", name_of(precision), tf32);
   if (!problem.workspace.empty()) deck += fmt::format("run.workspace = '{}'\n", problem.workspace);
   deck += fmt::format("[[step]]\nop = '{}'{}\n", problem.op, problem.keys);
-  if (problem.op == "tiled_decode") deck += fmt::format("output_type = '{}'\n", name_of(precision));
+  if (problem.op == "tiled_decode" && deck.find("output_type") == std::string::npos) {
+    deck += fmt::format("output_type = '{}'\n", name_of(precision));
+  }
   job = draft_job(deck, "selftest", {}, group.size());
   for (std::size_t i = 0; i < step().feeds.size(); ++i) {
     Port const& port = step().blueprint.inputs[i];

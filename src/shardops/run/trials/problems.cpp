@@ -141,6 +141,23 @@ std::vector<TestProblem> test_problems() {
         spatial_upsample = 3
         temporal_upsample = 1
         blend = "seamless")"},
+      {"tiled_decode", "bytes", 8.8591469665920, 8.8566012005699, "", R"(
+        z = { random = "normal", shape = [1, 3, 2, 7, 19], seed = 1 }
+        tile = [2, 4, 8]
+        spatial_overlap = 0.25
+        spatial_upsample = 4
+        temporal_upsample = 1
+        output_type = "uint8")"},
+      {"tiled_decode", "bytes from layers", 9.9947880431362, 9.9955292762494, "", R"(
+        z = { random = "normal", shape = [2, 3, 1, 5, 43], seed = 1 }
+        tile = [1, 4, 40]
+        spatial_overlap = 0.25
+        spatial_upsample = 2
+        temporal_upsample = 1
+        blend = "seamless"
+        output_type = "uint8"
+        decoder = "layers"
+        layer = [{ type = "group_norm", groups = 1 }, { type = "upsample", factor = [1, 2, 2] }])"},
   };
 }
 

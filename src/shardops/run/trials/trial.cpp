@@ -12,7 +12,8 @@ namespace shardops::run {
 
 template <class T>
 void poison(Space const& space, Out<T, 1> values) {
-  auto const mark = static_cast<T>(std::is_integral_v<T> ? -1.0 : std::numeric_limits<double>::quiet_NaN());
+  using Wide = std::conditional_t<std::is_integral_v<T>, Index, double>;
+  auto const mark = static_cast<T>(std::is_integral_v<T> ? Wide{-1} : std::numeric_limits<Wide>::quiet_NaN());
   for_each(
       space, "shardops::run::poison", grid_of(values), KOKKOS_LAMBDA(Index i) { values(i) = mark; });
 }
@@ -21,7 +22,7 @@ void poison(Space const& space, Out<T, 1> values) {
 template <class T>
 void add_to_buckets(Space const& space, In<T, 1> values, Range part, Out<double, 1> sums, Out<double, 1> exact_sums) {
   Index const buckets = side(sums, 0);
-  bool const is_integer = std::is_integral_v<T>;
+  bool const is_integer = std::is_same_v<T, Index>;
   double const largest = std::numeric_limits<double>::max();
   for_each(
       space, "shardops::run::sketch", buckets, KOKKOS_LAMBDA(Index bucket) {
@@ -62,7 +63,7 @@ std::optional<double> Trial::first_run(Blueprint const& blueprint) const {
   }
   for (Port const& port : blueprint.outputs) {
     Shard const& shard = outputs[port.name];
-    visit_element(shard.element, [&](auto value) {
+    visit_result(shard.element, [&](auto value) {
       using T = decltype(value);
       poison<T>(Space(), view_of(shard.data<T>(), volume(shard.boxes)));
     });
@@ -82,22 +83,28 @@ Sketch sketch_of(Shard const& shard, Index buckets) {
   // So few rows of buckets at a time stay in a host's cache, and let a signal be noticed.
   Index const per_launch = 64 * buckets;
   for (Index first = 0; first < count; first += per_launch) {
-    visit_element(shard.element, [&](auto value) {
+    visit_result(shard.element, [&](auto value) {
       using T = decltype(value);
       add_to_buckets<T>(space, view_of(shard.data<T>(), count), {first, lesser(first + per_launch, count)},
                         view_of(sums, buckets), view_of(sums + buckets, buckets));
     });
   }
-  return {to_host(space, sums, buckets), to_host(space, sums + buckets, buckets)};
+  // One level for each value of a bucket. With random signs, many of them mostly cancel.
+  auto const per_bucket = static_cast<double>(ceil_div(count, buckets));
+  double const rounding = shard.element == Element::uint8 ? std::min(per_bucket, 2 * std::sqrt(per_bucket)) : 0;
+  return {to_host(space, sums, buckets), to_host(space, sums + buckets, buckets), rounding};
 }
 
 double error_of(Group const& group, Sketch const& found, Sketch const& expected) {
   double const infinity = std::numeric_limits<double>::infinity();
+  auto const distance = [&](std::size_t i) {
+    return std::max(std::abs(found.sums[i] - expected.sums[i]) - found.rounding, 0.0);
+  };
   double largest = 0;
   double worst = found.exact_sums == expected.exact_sums ? 0 : infinity;
   for (std::size_t i = 0; worst < infinity && i < found.sums.size(); ++i) {
     largest = std::max(largest, std::abs(expected.sums[i]));
-    worst = std::max(worst, std::abs(found.sums[i] - expected.sums[i]));
+    worst = std::max(worst, distance(i));
   }
   worst = group.max(worst);
   if (worst == 0 || worst == infinity) return worst;
@@ -106,7 +113,7 @@ double error_of(Group const& group, Sketch const& found, Sketch const& expected)
   // Over the largest value, so that the squares neither overflow nor vanish.
   std::array<double, 2> squares{};
   for (std::size_t i = 0; i < found.sums.size(); ++i) {
-    double const difference = (found.sums[i] - expected.sums[i]) / largest;
+    double const difference = distance(i) / largest;
     double const value = expected.sums[i] / largest;
     squares[0] += difference * difference;
     squares[1] += value * value;

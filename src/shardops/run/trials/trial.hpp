@@ -28,17 +28,19 @@ struct Trial {
 /// A count sketch of a shard: value i, with a random sign, is added to bucket i modulo their number. So a few sums
 /// stand for a tensor of any size, and the distance between two sketches is nearly that between their tensors.
 struct Sketch {
-  /// Of finite reals.
+  /// Of finite reals, and of the levels of a uint8 video.
   std::vector<double> sums;
   /// Of integers, and of a mark for each real that is not finite.
   std::vector<double> exact_sums;
+  /// How far a sum may be off where levels were merely rounded the other way.
+  double rounding = 0;
 };
 
 /// By default each value has a bucket of its own.
 Sketch sketch_of(Shard const& shard, Index buckets = std::numeric_limits<Index>::max());
 
-/// Collective. The relative L2 error, or a tenth of the largest error over the largest value if that is more. It is
-/// infinite if the exact sums differ.
+/// Collective. The relative L2 error, or a tenth of the largest error over the largest value if that is more, both
+/// beyond the sketches' `rounding`. It is infinite if the exact sums differ.
 double error_of(Group const& group, Sketch const& found, Sketch const& expected);
 
 /// What error_of may be against float64, whichever kernel runs the step.

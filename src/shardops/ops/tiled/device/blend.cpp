@@ -65,7 +65,7 @@ void blend_core(Space const& space, Blend<R> const& blend, Strided<R const, 5> c
         for (int i = 0; i < blended_rows; ++i) rows[i] = core(item, channel, t, lesser(top + i, height - 1), w);
         blend.add(item, channel, t, top, w, rows);
         for (int i = 0; i < blended_rows; ++i) {
-          if (top + i < height) to(item, channel, t, top + i, w) = static_cast<Value>(rows[i]);
+          if (top + i < height) to(item, channel, t, top + i, w) = video_sample<Value>(rows[i]);
         }
       });
 }

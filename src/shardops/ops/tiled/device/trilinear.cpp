@@ -55,7 +55,7 @@ KOKKOS_FORCEINLINE_FUNCTION Value narrowed(R value) {
     result.bits = static_cast<std::uint16_t>(bits >> 16);
     return result;
   } else {
-    return static_cast<Value>(value);
+    return video_sample<Value>(value);
   }
 }
 

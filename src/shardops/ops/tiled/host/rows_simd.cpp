@@ -120,6 +120,18 @@ template <class Video, bool AnyNan>
 HWY_INLINE Vector<std::uint32_t> packed(float const* values) {
   if constexpr (std::is_same_v<Video, float>) {
     return BitCast(Tag<std::uint32_t>(), LoadU(Tag<float>(), values));
+  } else if constexpr (std::is_same_v<Video, std::uint8_t>) {
+    Tag<float> const d;
+    // Named through Video, so that a target without vectors does not compile this branch.
+    Tag<hwy::UnsignedFromSize<2 * sizeof(Video)>> const half;
+    Tag<Video> const byte;
+    auto const levels = [=](Index vector) HWY_ATTR {
+      auto const level = Mul(Add(LoadU(d, values + vector * lanes<float>), Set(d, 1)), Set(d, 127.5F));
+      return BitCast(half, NearestInt(Min(IfThenElseZero(Gt(level, Zero(d)), level), Set(d, 255))));
+    };
+    auto const low = BitCast(byte, ConcatEven(half, levels(1), levels(0)));
+    auto const high = BitCast(byte, ConcatEven(half, levels(3), levels(2)));
+    return BitCast(Tag<std::uint32_t>(), ConcatEven(byte, high, low));
   } else {
     Tag<hwy::UnsignedFromSize<sizeof(Video)>> const half;
     auto const halves = [=](float const* from) HWY_ATTR {
@@ -132,7 +144,7 @@ HWY_INLINE Vector<std::uint32_t> packed(float const* values) {
 
 template <class R, class Video>
 HWY_INLINE void store_singly(R const* values, Index count, Video* video) {
-  for (Index i = 0; i < count; ++i) video[i] = static_cast<Video>(values[i]);
+  for (Index i = 0; i < count; ++i) video[i] = tiled::video_sample<Video>(values[i]);
 }
 
 /// Stores all but the values after the video's last whole aligned vector, and says how many that were.
@@ -157,7 +169,7 @@ HWY_INLINE Index store_most(R const* values, Index count, Video* video, bool pas
 
 template <class R>
 void store(R const* values, Index count, Element element, void* to) {
-  visit_real(element, [=](auto type) HWY_ATTR {
+  tiled::visit_video_type(element, [=](auto type) HWY_ATTR {
     auto* const video = static_cast<decltype(type)*>(to);
     Index const done = store_most<true>(values, count, video, false);
     store_singly(values + done, count - done, video + done);
@@ -295,7 +307,8 @@ void write_rows(TrilinearRows<R> const& task, Video* video) {
 
 template <class R>
 void trilinear(TrilinearRows<R> const& task) {
-  visit_real(task.video_type, [&](auto type) { write_rows(task, static_cast<decltype(type)*>(task.video)); });
+  tiled::visit_video_type(task.video_type,
+                          [&](auto type) { write_rows(task, static_cast<decltype(type)*>(task.video)); });
 }
 
 template <class R>

@@ -71,7 +71,7 @@ struct TrilinearRows {
 
 /// A row of z, two enlarged rows for each of four tiles, and a row on its way out with the end of the one before.
 constexpr Index trilinear_scratch(Index latent_width, Index width) {
-  return padded_row(latent_width) + 9 * padded_row(width) + 2 * row_padding;
+  return padded_row(latent_width) + 9 * padded_row(width) + 4 * row_padding;
 }
 
 /// The row kernels of tiled decoding, for float or double.

@@ -26,9 +26,10 @@ void check_options(TiledDecodeOptions const& options, Element operand) {
   require_between("temporal_upsample", options.temporal_upsample, longest_video_side);
   require_between("sr_ratio", options.sr_ratio, longest_video_side);
   Element const output = options.output_type;
-  if (output != Element::bfloat16 && output != Element::float32 && output != real_of(operand)) {
+  if (output != Element::bfloat16 && output != Element::float32 && output != Element::uint8 &&
+      output != real_of(operand)) {
     throw InputError("output_type",
-                     fmt::format("output_type = {} is not among those of a {} run: bfloat16, float32{}",
+                     fmt::format("output_type = {} is not among those of a {} run: uint8, bfloat16, float32{}",
                                  name_of(output), name_of(operand), operand == Element::float64 ? ", float64" : ""));
   }
 }
