@@ -13,7 +13,7 @@ bool is_drafted_alike(JobStep const& a, JobStep const& b) {
   auto const same = [](Port const& x, Port const& y) { return x.name == y.name && x.shape == y.shape; };
   auto const& first = a.blueprint.inputs;
   auto const& second = b.blueprint.inputs;
-  return a.batch == b.batch && a.workspace_bytes == b.workspace_bytes &&
+  return a.batch == b.batch && a.workspace_bytes == b.workspace_bytes && a.piece_bytes == b.piece_bytes &&
          a.blueprint.decomposition == b.blueprint.decomposition &&
          std::equal(first.begin(), first.end(), second.begin(), second.end(), same);
 }
