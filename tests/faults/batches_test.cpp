@@ -109,13 +109,13 @@ class Batches : public testing::TestWithParam<std::string> {
   }
 
   /// Leaves the first chain with some batches done.
-  Outcome stop_midway(Words const& words, int ranks) const {
+  Outcome break_midway(std::string const& fault, Words const& words) const {
     for (int call = 20; call < 400; call += 9) {
       clear_outputs();
-      Outcome outcome = run(words, with_fault("term", call, ranks));
+      Outcome outcome = run(words, with_fault(fault, call));
       if (samples_on_disk() > 0) return outcome;
     }
-    throw std::runtime_error("no stop came between two batches");
+    throw std::runtime_error("no fault came between two batches");
   }
 
   Scratch const inputs;
@@ -162,9 +162,21 @@ TEST_P(Batches, AKillLosesOneAtMost) {
   EXPECT_THAT(seen, ElementsAre(0, 8, 16));
 }
 
+TEST_P(Batches, OutliveAFullDiskAndThenAStopOnOtherRanks) {
+  run_whole();
+  Outcome const failed = break_midway("full", {"run.batch=2"});
+  EXPECT_EQ(failed.exit_code, 3);
+  EXPECT_THAT(failed.err, HasSubstr("cannot write the output"));
+  Index const before = samples_on_disk();
+  for (int call = 4; call < 100 && samples_on_disk() == before; call += 12)
+    EXPECT_EQ(run({"run.resume=true", "run.batch=4"}, with_fault("term", call, 2)).exit_code, 75);
+  EXPECT_GT(samples_on_disk(), before);
+  expect_result(run({"run.resume=true", "run.batch=3"}));
+}
+
 TEST_P(Batches, AStopPublishesOnlyWholeStepsAndOtherRanksGoOn) {
   run_whole();
-  Outcome const stopped = stop_midway({"run.batch=3"}, 1);
+  Outcome const stopped = break_midway("term", {"run.batch=3"});
   EXPECT_EQ(stopped.exit_code, 75);
   EXPECT_THAT(stopped.err, HasSubstr("up to sample " + std::to_string(samples_on_disk() - 1) + " in " + partial));
   EXPECT_THAT(io::members_of(io::open_input(output)), ElementsAre("early"));
@@ -172,7 +184,7 @@ TEST_P(Batches, AStopPublishesOnlyWholeStepsAndOtherRanksGoOn) {
 }
 
 TEST_P(Batches, ThatAreDoneAreNotDoneAgainUnlessAnInputChanges) {
-  stop_midway({"run.batch=3"}, 1);
+  break_midway("term", {"run.batch=3"});
   // A mark in the first row, which only a resume that keeps the batch leaves there.
   auto const group = io::batches_groups_in(io::open_input(partial)).at(0);
   std::string const prefix = io::text_attribute(
