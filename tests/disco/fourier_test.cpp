@@ -141,6 +141,8 @@ TEST(DiscoFourier, ItIsChosenForWideFiltersAndThenRanksKeepWholeCircles) {
     return disco::kernels().choose(problem).name;
   };
   disco::Sparsity const hidden({1, 64, 64, 1, 9, 721, 1440, 721, 1440, false}, filter);
+  EXPECT_EQ(chosen(hidden, 1), "device_filters_first") << "the spectra of psi do not fit the default workspace";
+  options.workspace_bytes = Index{4} << 30;
   EXPECT_EQ(chosen(hidden, 1), "device_fourier_filters_first");
   EXPECT_EQ(chosen(hidden, 2), "device_filters_first");
   EXPECT_EQ(chosen({{1, 24, 2, 2, 9, 721, 1440, 721, 1440, false}, filter}, 1), "device_fourier_weights_first");
