@@ -40,6 +40,50 @@ void require_distinct_outputs(deck::Keys const& run, std::vector<std::string> co
   }
 }
 
+/// Adds the files that the tensors of a step and of its layers name, but not those of a glob.
+void add_named_files(deck::Keys const& keys, std::set<std::string>& named) {
+  for (deck::Keys::Entry const& entry : keys.entries()) {
+    if (auto const* const tables = std::get_if<std::vector<deck::Keys>>(&entry.value)) {
+      for (deck::Keys const& table : *tables) add_named_files(table, named);
+    }
+    auto const* const form = std::get_if<TensorForm>(&entry.value);
+    auto const* const stored = form != nullptr ? std::get_if<StoredTensor>(&form->origin) : nullptr;
+    if (stored != nullptr && !stored->glob) named.insert(stored->files.begin(), stored->files.end());
+  }
+}
+
+/// A file's own job refuses to replace what it reads, but knows nothing of what the others read.
+void require_inputs_spared(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
+                           deck::Keys const& run, std::vector<std::string> const& files) {
+  auto const schemas = operator_schemas();
+  std::map<std::string, std::string> readers;
+  std::map<std::string, std::string> writers;
+  for (std::string const& file : files) {
+    std::set<std::string> named;
+    try {
+      deck::Deck const parsed = deck::parse_deck(text, path, overrides, schemas, file);
+      for (deck::Step const& step : parsed.steps) add_named_files(step.keys, named);
+    } catch (InputError const&) {
+      continue;  // it is reported in its turn, and writes nothing
+    }
+    std::string const output = normal_path(deck::output_for(run, file));
+    bool is_refused = false;
+    for (std::string const& name : named) {
+      std::string const input = normal_path(name);
+      readers.emplace(input, file);
+      is_refused = is_refused || input == output;
+    }
+    if (!is_refused) writers.emplace(output, file);
+  }
+  for (auto const& [output, writer] : writers) {
+    auto const reader = readers.find(output);
+    if (reader == readers.end()) continue;
+    throw InputError(
+        fmt::format("{}: the output for {} is {}, which is an input for {}: give run.output another folder or suffix",
+                    run.origin("output"), writer, output, reader->second));
+  }
+}
+
 /// A file's name may be at fault, as by its suffix. If all are, the deck is.
 void require_sound_deck(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
                         std::vector<std::string> const& files) {
@@ -72,6 +116,7 @@ std::optional<std::vector<std::string>> files_for_each(std::string const& deck_t
   }
   require_sound_deck(deck_text, deck_path, overrides, files);
   require_distinct_outputs(run, files);
+  require_inputs_spared(deck_text, deck_path, overrides, run, files);
   if (!run.has("for_each_share")) return files;
   auto const [number, count] = run.sides<2>("for_each_share");
   std::vector<std::string> share;
