@@ -111,6 +111,17 @@ TEST_F(ForEach, SharesItsFilesAmongJobs) {
   EXPECT_THAT(call({"run.for_each_share=[7, 8]"}).out, HasSubstr("0 of 0 files done"));
 }
 
+TEST_F(ForEach, DoesNotTakeItsOwnOutputsForFiles) {
+  Words const words{"run.output=" + inputs / "{stem}_out.h5", "run.output_layout=per_rank", "run.resume=true"};
+  for (char const* const verb : {"wrote ", "kept "}) {
+    Outcome const outcome = call(words);
+    EXPECT_EQ(outcome.exit_code, 0) << outcome;
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr(verb + inputs / "set1_out.h5"), HasSubstr("4 of 4 files done")));
+  }
+  save_set("set1_out", 7, 1);
+  EXPECT_THAT(call(words).err, HasSubstr("one of the files of for_each"));
+}
+
 TEST_F(ForEach, RefusesTheDecksOwnFaultsOnce) {
   auto const expect_refused = [&](Words const& words, std::string const& reason) {
     Outcome const outcome = call(words);

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "shardops/core/error.hpp"
+#include "shardops/io/hdf5/input_file.hpp"
 #include "shardops/io/write/output.hpp"
 
 namespace shardops::io {
@@ -64,6 +65,15 @@ std::string OutputNames::beside(std::string const& name) const {
 }
 
 std::string part_name(std::string const& prefix, int rank) { return fmt::format("{}{}.h5", prefix, rank); }
+
+std::string recorded_deck(std::string const& path) {
+  try {
+    Handle const file = open_input(path);
+    return has_attribute(file, "format_version") ? text_attribute(file, "deck") : std::string();
+  } catch (std::runtime_error const&) {
+    return {};
+  }
+}
 
 void require_writable(std::string const& path, std::vector<std::string> const& inputs) {
   if (path.empty()) throw InputError("the output's name is empty");

@@ -28,4 +28,7 @@ struct OutputNames {
 
 std::string part_name(std::string const& prefix, int rank);
 
+/// The deck that an output records. Empty for any other file, and where there is none.
+std::string recorded_deck(std::string const& path);
+
 }  // namespace shardops::io

@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <set>
 
+#include "shardops/deck/format.hpp"
 #include "shardops/io/read/glob.hpp"
+#include "shardops/io/write/output_names.hpp"
 #include "shardops/run/job.hpp"
 
 namespace shardops::run {
@@ -16,6 +19,33 @@ std::string normal_path(std::string const& path) {
   std::error_code error;
   auto const resolved = std::filesystem::weakly_canonical(path, error);
   return error ? path : resolved.string();
+}
+
+bool was_made_from(std::string const& output, std::string const& file) {
+  std::string const end_of_path = deck::in_quotes("/" + std::filesystem::path(file).filename().string()).substr(1);
+  return io::recorded_deck(output).find(end_of_path) != std::string::npos;
+}
+
+/// Where outputs lie beside the inputs, the glob may match what an earlier job or another share has written.
+void drop_earlier_outputs(deck::Keys const& run, std::vector<std::string>& files) {
+  std::set<std::string> matched;
+  for (std::string const& file : files) matched.insert(normal_path(file));
+  std::set<std::string> outputs;
+  std::set<std::string> written;
+  for (std::string const& file : files) {
+    std::string const output = normal_path(deck::output_for(run, file));
+    if (output == normal_path(file)) continue;
+    outputs.insert(output);
+    io::OutputNames const names(output);
+    for (std::string const& name : {names.working, names.journal, names.scratch, names.lock}) written.insert(name);
+    if (matched.count(output) > 0 && was_made_from(output, file)) written.insert(output);
+  }
+  auto const is_written = [&](std::string const& file) {
+    std::string const path = normal_path(file);
+    auto const part = path.rfind(".part-");
+    return written.count(path) > 0 || (part != std::string::npos && outputs.count(path.substr(0, part)) > 0);
+  };
+  files.erase(std::remove_if(files.begin(), files.end(), is_written), files.end());
 }
 
 /// Over all shares, as those are written by other jobs.
@@ -114,6 +144,7 @@ std::optional<std::vector<std::string>> files_for_each(std::string const& deck_t
   } catch (InputError const& error) {
     throw InputError(fmt::format("{}: for_each: {}", run.origin("for_each"), error.what()));
   }
+  drop_earlier_outputs(run, files);
   require_sound_deck(deck_text, deck_path, overrides, files);
   require_distinct_outputs(run, files);
   require_inputs_spared(deck_text, deck_path, overrides, run, files);
