@@ -122,6 +122,13 @@ TEST_F(ForEach, DoesNotTakeItsOwnOutputsForFiles) {
   EXPECT_THAT(call(words).err, HasSubstr("one of the files of for_each"));
 }
 
+TEST_F(ForEach, AStopNamesTheFileUnderWay) {
+  Outcome const outcome = call({"run.time_limit=0.001"});
+  EXPECT_EQ(outcome.exit_code, 75) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("; it was at file 1 of 4, " + inputs / "set1.h5"));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("no step had finished")));
+}
+
 TEST_F(ForEach, RefusesTheDecksOwnFaultsOnce) {
   auto const expect_refused = [&](Words const& words, std::string const& reason) {
     Outcome const outcome = call(words);

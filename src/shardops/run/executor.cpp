@@ -40,7 +40,7 @@ std::string Executor::salvage(ExitCode code) {
                           output_.working_path());
   }
   if (!places.empty()) return fmt::format("; {}, and run.resume=true goes on from them", places);
-  return code == stopped ? "; no step had finished" : "";
+  return code == stopped && job_.deck.file.empty() ? "; no step had finished" : "";
 }
 
 void Executor::run() {

@@ -199,7 +199,8 @@ void Supervisor::report(ExitCode code, std::string const& message) const {
     sequel = fmt::format("; the finished steps could not be published: {}", error.what());
   }
   std::fflush(stdout);
-  std::fprintf(stderr, "shardops: %s%s%s\n", code == stopped ? "" : "error: ", message.c_str(), sequel.c_str());
+  std::fprintf(stderr, "shardops: %s%s%s%s\n", code == stopped ? "" : "error: ", message.c_str(), remark_.c_str(),
+               sequel.c_str());
 }
 
 void Supervisor::halt(ExitCode code, std::string const& message) {

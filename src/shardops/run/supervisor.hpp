@@ -27,6 +27,9 @@ class Supervisor {
 
   void set_time_limit(double seconds) { time_limit_ = seconds; }
 
+  /// Words that follow the reason in the message of a job that ends early.
+  void set_remark(std::string remark) { remark_ = std::move(remark); }
+
   /// Rank 0 calls `salvage` before it prints why the job ends. What it returns is added to that message.
   void on_halt(std::function<std::string(ExitCode)> salvage) { salvage_ = std::move(salvage); }
 
@@ -65,6 +68,7 @@ class Supervisor {
   /// Carries nothing but a halt, so that it is free whatever the ranks were doing.
   Group alarm_;
   std::optional<double> time_limit_;
+  std::string remark_;
   std::function<std::string(ExitCode)> salvage_;
   /// A transport's watchdog thread shares these four. It writes `failure_` once, before it sets `transfers_aborted_`.
   std::atomic<Hearing> hearing_{Hearing::everything};

@@ -43,6 +43,8 @@ class DeckRun {
     for (Index i = 0; i < count; ++i) {
       std::string const file = world_.broadcast(files ? (*files)[i] : "", 0);
       heading_ = fmt::format("{}file {} of {}: {}", comm_ ? "\n" : "", i + 1, count, file);
+      supervisor_.set_remark(fmt::format("; it was at file {} of {}, {}{}", i + 1, count, file,
+                                         i > bad ? ", and run.resume=true skips the finished files" : ""));
       if (!try_job(file)) ++bad;
     }
     supervisor_.finish([] {});
