@@ -140,6 +140,7 @@ TEST_F(ForEach, RefusesTheDecksOwnFaultsOnce) {
   expect_refused({"run.output=all.h5"}, "would both be written to");
   expect_refused({"run.output={file}"}, "one of the files of for_each");
   expect_refused({"run.output={stem}0.w", "own.train={stem}.w:/y"}, "an input for " + inputs / "set10.h5");
+  expect_refused({"run.output=absent/{stem}.h5"}, "there is no folder");
   expect_refused({"near.kk=3"}, "has no key");
   expect_refused({"run.for_each_share=[2, 2]"}, "from 0 to n - 1");
   inputs.write("deck.toml", "run.for_each = 'set*'\n[[step]]\nop = 'knn'\nk = 1\nqueries = 'a:/x'\ntrain = 'a:/x'\n");

@@ -114,6 +114,17 @@ void require_inputs_spared(std::string const& text, std::string const& path, std
   }
 }
 
+/// A folder that all outputs share is the deck's fault. Any other is reported with its file.
+void require_shared_folder(deck::Keys const& run, std::vector<std::string> const& files) {
+  std::set<std::string> folders;
+  for (std::string const& file : files)
+    folders.insert(std::filesystem::path(deck::output_for(run, file)).parent_path().string());
+  std::error_code ignored;
+  if (folders.size() != 1 || std::filesystem::is_directory(*folders.begin(), ignored)) return;
+  throw InputError(fmt::format("{}: cannot write the outputs: there is no folder {}; create it first",
+                               run.origin("output"), *folders.begin()));
+}
+
 /// A file's name may be at fault, as by its suffix. If all are, the deck is.
 void require_sound_deck(std::string const& text, std::string const& path, std::vector<std::string> const& overrides,
                         std::vector<std::string> const& files) {
@@ -146,6 +157,7 @@ std::optional<std::vector<std::string>> files_for_each(std::string const& deck_t
   }
   drop_earlier_outputs(run, files);
   require_sound_deck(deck_text, deck_path, overrides, files);
+  require_shared_folder(run, files);
   require_distinct_outputs(run, files);
   require_inputs_spared(deck_text, deck_path, overrides, run, files);
   if (!run.has("for_each_share")) return files;
