@@ -45,6 +45,13 @@ TEST_F(Check, ShowsIdleRanksAndWarnsOfMoreThanHalf) {
   EXPECT_THAT(call({"check", "job.toml", "--ranks", "1025"}).err, HasSubstr("step clips: 513 of 1025 ranks are idle"));
 }
 
+TEST_F(Check, DoesNotBlameTheRanksForAnEmptyStep) {
+  write_clips(0);
+  Outcome const outcome = call({"check", "job.toml", "--ranks", "3"});
+  EXPECT_THAT(outcome.out, HasSubstr("idle     3 of 3 ranks"));
+  EXPECT_THAT(outcome.err, Not(HasSubstr("are idle")));
+}
+
 TEST_F(Check, ARankWithTrainRowsButNoQueryIsBusy) {
   scratch_.write("job.toml",
                  "[[step]]\nop = 'knn'\nk = 1\nqueries = { random = 'normal', shape = [2, 4] }\n"

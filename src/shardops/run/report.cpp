@@ -45,7 +45,8 @@ void print_warnings(Job const& job, std::set<std::string>* printed) {
       if (printed == nullptr || printed->insert(message).second) print_warning(message);
     };
     for (std::string const& warning : step.blueprint.warnings) print(warning);
-    if (int const idle = idle_ranks(job, index); job.ranks > 1 && 2 * idle > job.ranks) {
+    // An empty step leaves all idle, however few they are.
+    if (int const idle = idle_ranks(job, index); idle < job.ranks && 2 * idle > job.ranks) {
       print(fmt::format("{} of {} ranks are idle under its split ({}): use fewer ranks{}", idle, job.ranks,
                         job.as_run(index).blueprint.decomposition,
                         job.batches_of(index) != nullptr ? ", or larger batches" : ""));
