@@ -111,6 +111,24 @@ TEST_F(ForEach, SharesItsFilesAmongJobs) {
   EXPECT_THAT(call({"run.for_each_share=[7, 8]"}).out, HasSubstr("0 of 0 files done"));
 }
 
+TEST_F(ForEach, DoesNotTakeItsOwnOutputsForFiles) {
+  Words const words{"run.output=" + inputs / "{stem}_out.h5", "run.output_layout=per_rank", "run.resume=true"};
+  for (char const* const verb : {"wrote ", "kept "}) {
+    Outcome const outcome = call(words);
+    EXPECT_EQ(outcome.exit_code, 0) << outcome;
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr(verb + inputs / "set1_out.h5"), HasSubstr("4 of 4 files done")));
+  }
+  save_set("set1_out", 7, 1);
+  EXPECT_THAT(call(words).err, HasSubstr("one of the files of for_each"));
+}
+
+TEST_F(ForEach, AStopNamesTheFileUnderWay) {
+  Outcome const outcome = call({"run.time_limit=0.001"});
+  EXPECT_EQ(outcome.exit_code, 75) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("; it was at file 1 of 4, " + inputs / "set1.h5"));
+  EXPECT_THAT(outcome.err, testing::Not(HasSubstr("no step had finished")));
+}
+
 TEST_F(ForEach, RefusesTheDecksOwnFaultsOnce) {
   auto const expect_refused = [&](Words const& words, std::string const& reason) {
     Outcome const outcome = call(words);
@@ -121,6 +139,8 @@ TEST_F(ForEach, RefusesTheDecksOwnFaultsOnce) {
   expect_refused({"run.for_each=none*"}, "no file matches");
   expect_refused({"run.output=all.h5"}, "would both be written to");
   expect_refused({"run.output={file}"}, "one of the files of for_each");
+  expect_refused({"run.output={stem}0.w", "own.train={stem}.w:/y"}, "an input for " + inputs / "set10.h5");
+  expect_refused({"run.output=absent/{stem}.h5"}, "there is no folder");
   expect_refused({"near.kk=3"}, "has no key");
   expect_refused({"run.for_each_share=[2, 2]"}, "from 0 to n - 1");
   inputs.write("deck.toml", "run.for_each = 'set*'\n[[step]]\nop = 'knn'\nk = 1\nqueries = 'a:/x'\ntrain = 'a:/x'\n");
