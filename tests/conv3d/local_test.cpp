@@ -183,7 +183,7 @@ TEST_F(Local, ChannelsAndFiltersOfAnyScaleKeepTheTolerance) {
     for (std::size_t i = 0; i < problem.x.size(); ++i) problem.x[i] *= i < 5 * 6 * 7 ? 1e9 * scale : scale;
     for (std::size_t i = 0; i < problem.weight.size(); ++i) problem.weight[i] *= i / 27 % 3 == 0 ? 1e-9 : 1;
     check<float>(problem, problem.x_shape);
-    for (std::size_t i = 0; i < problem.x.size(); ++i) problem.x[i] /= scale;
+    for (double& value : problem.x) value /= scale;
     for (double& value : problem.weight) value *= std::sqrt(scale);
     check<float>(problem, problem.x_shape);
   }

@@ -102,7 +102,7 @@ struct Node {
   template <class Value>
   Value as(Name name, int i = 0) const {
     Value value{};
-    std::memcpy(&value, &all(name)[i], sizeof(Value));
+    std::memcpy(&value, &all(name)[i], sizeof(Value));  // NOLINT(bugprone-sizeof-expression): a handle is a pointer
     return value;
   }
 };

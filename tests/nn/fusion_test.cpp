@@ -42,7 +42,7 @@ class Twins {
   void conv(Index input, Index outputs, Shape const& taps, Conv3dOptions options) {
     Shape const sides{outputs, shape(input)[1] / options.groups, taps[0], taps[1], taps[2]};
     if (refusal([&] { conv3d_output_shape(shapes_[input][1], sides, options); }) != "no error") return;
-    auto const weight = tensor<T, 5>(sides, 1 / std::sqrt(static_cast<double>(volume(sides) / outputs)));
+    auto const weight = tensor<T, 5>(sides, 1 / std::sqrt(static_cast<double>(sides[1] * volume(taps))));
     auto const bias = tensor<float, 1>({random_.chance() ? outputs : 0}, 1);
     exact_.add(nn::Conv3d<double>(weight.second, bias.second, options), names(input));
     options.kernel = Kernel::team;

@@ -29,9 +29,10 @@ template <class T>
 KnnStream<T> whole_shard(In<T, 2> train, std::optional<In<Index, 1>> const& labels, KnnOptions const& options) {
   int const row_axis = options.train_transposed ? 1 : 0;
   Index const rows = side(train, row_axis);
-  typename KnnStream<T>::Piece const piece{train, labels.value_or(In<Index, 1>())};
-  return {rows, side(train, 1 - row_axis), labels.has_value(), greater<Index>(rows, 1),
-          [piece](Range /*rows*/) { return piece; }};
+  In<Index, 1> const given = labels.value_or(In<Index, 1>());
+  return {rows, side(train, 1 - row_axis), labels.has_value(), greater<Index>(rows, 1), [train, given](Range /*rows*/) {
+            return typename KnnStream<T>::Piece{train, given};
+          }};
 }
 
 }  // namespace

@@ -57,8 +57,9 @@ Shards PieceReader::read(Range rows) {
   thread_.finish();
   Shards shards;
   for (Slot const& slot : slots_) {
-    Index const bytes = rows.size() * slot.input.row_bytes();
-    if (!memory_is_host) copy_to_device(Space(), slot.memory.data(), slot.stage.data(), bytes);
+    if (!memory_is_host) {
+      copy_to_device(Space(), slot.memory.data(), slot.stage.data(), rows.size() * slot.input.row_bytes());
+    }
     shards.add(slot.input.port.name, {slot.input.port.element, {box_of_rows(slot.input, rows)}, slot.memory});
   }
   return shards;

@@ -77,7 +77,7 @@ struct Band {
   template <int Planes, int Filters, class Value, class Write>
   KOKKOS_FORCEINLINE_FUNCTION void store(Value* first, unsigned wanted, Index first_filter, Write const& write) const {
     auto const filters = static_cast<int>(side(values, 1) - first_filter);
-    Index const step = side(values, 2) * side(values, 3) / Index{sizeof(Value) / sizeof(To)};
+    Index const step = side(values, 2) * side(values, 3) * Index{sizeof(To)} / Index{sizeof(Value)};
     for (int c = 0; c < Planes; ++c) {
       if ((wanted >> c & 1U) == 0) continue;
       Value* target = first + c * side(values, 1) * step;

@@ -102,7 +102,7 @@ double reach_of(Space const& space, TrainRows<T> const& train, double center_len
 }
 
 template <class T>
-void pack_screen_rows(Space const& space, TrainRows<T> const& train, ShuffledOrder order, ScreenFrame frame,
+void pack_screen_rows(Space const& space, TrainRows<T> const& train, ShuffledOrder order, ScreenFrame const& frame,
                       Out<float16, 2> packed) {
   // A tensor core cuts off each term of a block of four or more, the running sum and the result, all below the last
   // place of the largest. That is under two units in that place for each term.
@@ -136,7 +136,7 @@ void pack_screen_rows(Space const& space, TrainRows<T> const& train, ShuffledOrd
 }
 
 template <class T>
-void pack_screen_queries(Space const& space, ScreenFrame frame, In<T, 2> queries, Out<float16, 2> packed,
+void pack_screen_queries(Space const& space, ScreenFrame const& frame, In<T, 2> queries, Out<float16, 2> packed,
                          Out<ScreenQuery, 1> states) {
   // Covers all that float64 rounds, here and in the final score.
   double const slack = static_cast<double>(side(queries, 1) + 16) * 0x1p-48;
