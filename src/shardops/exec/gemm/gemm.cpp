@@ -32,11 +32,9 @@ template <class T, class Sum>
 void gemm_on_device(Space const& space, Product<T, Sum> const& product, Batch const& batch, Licence licence) {
   bool const tf32 = licence == Licence::tf32;
   if (product.c.rows == 0 || product.c.columns == 0 || batch.count == 0) return;
-  // Tensor cores add many exact products at once, but cut off what they add.
-  Index const run = licence == Licence::long_runs ? long_run_terms : 1024;
-  Index const calls = sizeof(Sum) == 2 || tf32 ? ceil_div(product.depth(), 65536)
-                      : sizeof(T) == 2         ? ceil_div(product.depth(), run)
-                                               : detail::calls_for<Sum>(product.depth());
+  Index const calls = sizeof(Sum) == 2 || tf32        ? ceil_div(product.depth(), 65536)
+                      : licence == Licence::long_runs ? ceil_div(product.depth(), long_run_terms)
+                                                      : detail::calls_for<Sum>(product.depth());
   if (product.depth() == 0 || calls > (sizeof(Sum) == 2 ? 1 : detail::most_calls)) {
     return team_gemm<T, Sum>(space, product, batch);
   }
