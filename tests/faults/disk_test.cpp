@@ -94,8 +94,9 @@ TEST_P(Disk, SignalWhileKeptStepsAreCopiedStopsTheCopy) {
 }
 
 TEST_P(Disk, FileSizeLimit) {
-  // Open MPI's own files count too.
-  Launch const limited{ranks(), {}, {}, {"prlimit", "--fsize=8000000"}};
+  // Open MPI's own files count too, and version 5 would make them 16 MiB.
+  Launch const limited{
+      ranks(), {}, {}, {"env", "OMPI_MCA_btl_vader_segment_size=4194304", "prlimit", "--fsize=8000000"}};
   Outcome const outcome =
       run_program(command({"third.queries={random='normal', shape=[400000, 4]}", "third.k=9"}), limited);
   EXPECT_EQ(outcome.exit_code, 3) << outcome;
