@@ -8,6 +8,7 @@
 
 #include "shardops/comm/backend.hpp"
 #include "shardops/core/error.hpp"
+#include "shardops/core/group_backend.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/device.hpp"
 #include "shardops/exec/memory_pool.hpp"
@@ -48,6 +49,13 @@ std::shared_ptr<CommBackend> make_backend(Group const& group, Transport transpor
   return transport == Transport::mpi ? make_mpi_backend(group) : make_staged_backend(group);
 }
 
+Connection connect_through(Group const& group) {
+  if (group.size() == 1) return {Transport::process_group, nullptr};
+  auto backend = std::dynamic_pointer_cast<CommBackend>(group.group_backend());
+  if (!backend) throw InputError("the group's back end cannot move tensors: derive it from CommBackend too");
+  return {Transport::process_group, std::move(backend)};
+}
+
 }  // namespace
 
 Connection connect_ranks(Group const& group, Transport wanted, detail::TransportFacts facts) {
@@ -67,10 +75,12 @@ Connection connect_ranks(Group const& group, Transport wanted, detail::Transport
   }
 }
 
-Comm::Comm(MPI_Comm communicator, CommOptions const& options)
-    : Comm(Group(communicator), options, std::make_shared<Index>(0)) {
+Comm::Comm(MPI_Comm communicator, CommOptions const& options) : Comm(Group(communicator), options) {}
+
+Comm::Comm(Group const& group, CommOptions const& options) : Comm(group, options, std::make_shared<Index>(0)) {
   // A single rank that names a transport sends to itself through it, so that one GPU can test it.
-  if (size() == 1 && options.transport != Transport::automatic) backend_ = make_backend(*this, transport());
+  bool const is_named = options.transport != Transport::automatic && transport() != Transport::process_group;
+  if (size() == 1 && is_named) backend_ = make_backend(*this, transport());
 }
 
 Comm::Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index> sent_bytes)
@@ -79,7 +89,9 @@ Comm::Comm(Group const& group, CommOptions const& options, std::shared_ptr<Index
   if (options.piece_bytes < 1 || options.piece_bytes > std::numeric_limits<int>::max()) {
     throw InputError("piece_bytes = " + std::to_string(options.piece_bytes) + " is outside 1 to 2^31 - 1");
   }
-  Connection connection = connect_ranks(group, options.transport, agree_on_facts(group, options.transport));
+  Connection connection = mpi() == MPI_COMM_NULL
+                              ? connect_through(group)
+                              : connect_ranks(group, options.transport, agree_on_facts(group, options.transport));
   options_.transport = connection.transport;
   backend_ = std::move(connection.backend);
 }

@@ -46,6 +46,8 @@ class Comm : public Group {
  public:
   /// Collective. Duplicates `communicator`.
   explicit Comm(MPI_Comm communicator, CommOptions const& options = {});
+  /// Collective. Shares the group. One that MPI does not join moves the tensors itself: its back end is a CommBackend.
+  explicit Comm(Group const& group, CommOptions const& options = {});
 
   /// Collective. The part keeps the transport, and adds to the same sent_bytes.
   Comm split(int color, int key) const;

@@ -6,7 +6,7 @@
 namespace shardops {
 
 char const* name_of(Transport transport) {
-  constexpr char const* names[] = {"auto", "mpi", "mpi_staged", "nccl"};
+  constexpr char const* names[] = {"auto", "mpi", "mpi_staged", "nccl", "process_group"};
   return names[static_cast<int>(transport)];
 }
 
@@ -28,6 +28,9 @@ Transport detail::choose_transport(Transport wanted, TransportFacts const& facts
   if (wanted == Transport::automatic) {
     if (facts.on_gpus && facts.has_nccl && !facts.gpus_are_shared) return Transport::nccl;
     return facts.mpi_takes_device_memory ? Transport::mpi : Transport::mpi_staged;
+  }
+  if (wanted == Transport::process_group) {
+    throw InputError("transport", "transport = process_group is not for ranks that MPI joins: use auto");
   }
   if (wanted == Transport::mpi && !facts.mpi_takes_device_memory) {
     throw InputError(

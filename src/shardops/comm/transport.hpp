@@ -12,6 +12,8 @@ enum class Transport {
   mpi_staged,
   /// NCCL, or RCCL on HIP.
   nccl,
+  /// Whatever joins a Group that is not MPI's, such as a torch.distributed process group.
+  process_group,
 };
 
 char const* name_of(Transport transport);

@@ -4,125 +4,92 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <exception>
-#include <limits>
 #include <new>
+#include <utility>
 
 #include "shardops/core/error.hpp"
-#include "shardops/core/heartbeat.hpp"
+#include "shardops/core/group_backend.hpp"
 #include "shardops/core/shape.hpp"
 
 namespace shardops {
 namespace {
 
-/// Polls rather than blocks, so that a waiting rank still hears of a stop.
-void complete(char const* call, FunctionRef<int(MPI_Request*)> start) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(start(&request), call);
-  for (int done = 0; done == 0; heartbeat()) check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call);
-}
+class SingleProcess final : public GroupBackend {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  std::shared_ptr<GroupBackend> split(int /*color*/, int /*key*/) override { return node(); }
+  std::shared_ptr<GroupBackend> node() override { return std::make_shared<SingleProcess>(); }
+  void all_gather(void const* own, std::size_t bytes, void* all) override { std::memcpy(all, own, bytes); }
+};
 
-int as_count(std::size_t count) {
-  if (count > std::numeric_limits<int>::max()) throw RunError("a control message has more than 2^31 elements");
-  return static_cast<int>(count);
-}
-
-MPI_Comm duplicate(MPI_Comm communicator) {
-  int initialized = 0;
-  MPI_Initialized(&initialized);
-  if (initialized == 0) throw InputError("MPI is not initialized: call MPI_Init_thread first");
-  if (communicator == MPI_COMM_NULL) throw InputError("the communicator is MPI_COMM_NULL");
-  MPI_Comm copy = MPI_COMM_NULL;
-  complete("MPI_Comm_idup", [&](MPI_Request* request) { return MPI_Comm_idup(communicator, &copy, request); });
-  return copy;
-}
-
-void release(MPI_Comm* communicator) {
-  int finalized = 0;
-  MPI_Finalized(&finalized);
-  // Freeing is collective, and the other ranks may not be unwinding.
-  if (finalized == 0 && std::uncaught_exceptions() == 0) MPI_Comm_free(communicator);
-  delete communicator;
+template <class T>
+void reduce_over(Group const& group, T* values, Index count, Reduction reduction) {
+  if (group.size() > 1 && count > 0) group.group_backend()->reduce(values, count, reduction);
 }
 
 }  // namespace
 
-void check_mpi(int status, char const* call) {
-  if (status == MPI_SUCCESS) return;
-  std::string text(MPI_MAX_ERROR_STRING, '\0');
-  int length = 0;
-  MPI_Error_string(status, text.data(), &length);
-  throw RunError(fmt::format("{} failed: {}", call, text.substr(0, length)));
-}
+Group::Group(MPI_Comm communicator) : Group(make_mpi_group(communicator)) {}
 
-Group::Group(MPI_Comm communicator) : Group(Adopt{}, duplicate(communicator)) {}
+Group::Group(std::shared_ptr<GroupBackend> backend)
+    : group_backend_(std::move(backend)), rank_(group_backend_->rank()), size_(group_backend_->size()) {}
 
-Group::Group(Adopt /*tag*/, MPI_Comm owned) : communicator_(new MPI_Comm(owned), release) {
-  MPI_Comm_set_errhandler(owned, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(owned, &rank_);
-  MPI_Comm_size(owned, &size_);
-}
+Group Group::alone() { return Group(std::make_shared<SingleProcess>()); }
+
+MPI_Comm Group::mpi() const { return group_backend_->mpi(); }
 
 Group Group::split(int color, int key) const {
   barrier();  // the split blocks, so wait for the others where a stop is still heard
-  MPI_Comm part = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split(mpi(), color, key, &part), "MPI_Comm_split");
-  return {Adopt{}, part};
+  return Group(group_backend_->split(color, key));
 }
 
 Group Group::node() const {
   barrier();
-  MPI_Comm part = MPI_COMM_NULL;
-  check_mpi(MPI_Comm_split_type(mpi(), MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part), "MPI_Comm_split_type");
-  return {Adopt{}, part};
+  return Group(group_backend_->node());
 }
 
 void Group::barrier() const {
-  if (size_ > 1) complete("MPI_Ibarrier", [&](MPI_Request* request) { return MPI_Ibarrier(mpi(), request); });
+  if (size_ > 1) group_backend_->barrier();
 }
 
 void Group::all_gather_bytes(void const* own, std::size_t bytes, void* all) const {
   if (bytes == 0) return;
-  int const count = as_count(bytes);
-  complete("MPI_Iallgather", [&](MPI_Request* request) {
-    return MPI_Iallgather(own, count, MPI_BYTE, all, count, MPI_BYTE, mpi(), request);
-  });
+  if (size_ > 1) return group_backend_->all_gather(own, bytes, all);
+  std::memcpy(all, own, bytes);
 }
 
-void Group::reduce(void* values, Index count, MPI_Datatype type, MPI_Op operation) const {
-  if (size_ == 1 || count == 0) return;
-  complete("MPI_Iallreduce", [&](MPI_Request* request) {
-    return MPI_Iallreduce(MPI_IN_PLACE, values, as_count(count), type, operation, mpi(), request);
-  });
-}
-
-void Group::sum(double* values, Index count) const { reduce(values, count, MPI_DOUBLE, MPI_SUM); }
-void Group::sum(Index* values, Index count) const { reduce(values, count, MPI_INT64_T, MPI_SUM); }
+void Group::sum(double* values, Index count) const { reduce_over(*this, values, count, Reduction::sum); }
+void Group::sum(Index* values, Index count) const { reduce_over(*this, values, count, Reduction::sum); }
 
 double Group::max(double value) const {
-  reduce(&value, 1, MPI_DOUBLE, MPI_MAX);
+  reduce_over(*this, &value, 1, Reduction::max);
   return value;
 }
 
 Index Group::max(Index value) const {
-  reduce(&value, 1, MPI_INT64_T, MPI_MAX);
+  reduce_over(*this, &value, 1, Reduction::max);
   return value;
 }
 
 Index Group::min(Index value) const {
-  reduce(&value, 1, MPI_INT64_T, MPI_MIN);
+  reduce_over(*this, &value, 1, Reduction::min);
   return value;
 }
 
+std::vector<Index> Group::all_to_all(std::vector<Index> values) const {
+  if (size_ > 1) group_backend_->all_to_all(values.data());
+  return values;
+}
+
 std::string Group::broadcast(std::string text, int root) const {
-  auto const send = [&](void* data, std::size_t bytes) {
-    complete("MPI_Ibcast",
-             [&](MPI_Request* request) { return MPI_Ibcast(data, as_count(bytes), MPI_BYTE, root, mpi(), request); });
-  };
+  if (size_ == 1) return text;
   std::size_t length = text.size();
-  send(&length, sizeof length);
+  group_backend_->broadcast(&length, sizeof length, root);
   text.resize(length);
-  if (length > 0) send(text.data(), length);
+  if (length > 0) group_backend_->broadcast(text.data(), length, root);
   return text;
 }
 

@@ -12,16 +12,24 @@
 
 namespace shardops {
 
+class GroupBackend;
+
 /// Ranks that work together, and their small talk in host memory: sizes, scalars, errors. Copies share one
 /// communicator. Every call but the accessors is collective.
 class Group {
  public:
   /// Duplicates `communicator`, so that the caller's own messages never meet ours.
   explicit Group(MPI_Comm communicator);
+  /// Ranks that something other than MPI joins.
+  explicit Group(std::shared_ptr<GroupBackend> backend);
+  /// This process by itself. It needs no MPI.
+  static Group alone();
 
   int rank() const { return rank_; }
   int size() const { return size_; }
-  MPI_Comm mpi() const { return *communicator_; }
+  /// MPI_COMM_NULL for a group that MPI does not join.
+  MPI_Comm mpi() const;
+  std::shared_ptr<GroupBackend> const& group_backend() const { return group_backend_; }
 
   /// The ranks that give the same `color`, in the order of their `key`.
   Group split(int color, int key) const;
@@ -46,6 +54,9 @@ class Group {
   Index max(Index value) const;
   Index min(Index value) const;
 
+  /// Gives values[i] to rank i, and returns what each rank gave to this one.
+  std::vector<Index> all_to_all(std::vector<Index> values) const;
+
   std::string broadcast(std::string text, int root) const;
 
   /// Runs `work`, which must not communicate. If it throws on any rank, every rank throws the lowest such rank's
@@ -57,12 +68,9 @@ class Group {
   void require_same(std::string const& key, double value) const;
 
  private:
-  struct Adopt {};
-  Group(Adopt /*tag*/, MPI_Comm owned);
   void all_gather_bytes(void const* own, std::size_t bytes, void* all) const;
-  void reduce(void* values, Index count, MPI_Datatype type, MPI_Op operation) const;
 
-  std::shared_ptr<MPI_Comm> communicator_;
+  std::shared_ptr<GroupBackend> group_backend_;
   int rank_ = 0;
   int size_ = 1;
 };

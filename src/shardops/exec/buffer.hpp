@@ -28,6 +28,14 @@ class Buffer {
   Buffer(std::string const& label, Index size, Where where = Where::device)
       : memory_(detail::allocate(label, checked_product(size, sizeof(T)), where)), size_(size) {}
 
+  /// Someone else's memory, which must outlive every copy and may have any alignment that suits its elements.
+  static Buffer borrowed(T* data, Index size) {
+    Buffer buffer;
+    buffer.memory_ = std::shared_ptr<void>(std::shared_ptr<void>(), data);
+    buffer.size_ = size;
+    return buffer;
+  }
+
   T* data() const { return static_cast<T*>(memory_.get()); }
   Index size() const { return size_; }
 

@@ -74,6 +74,10 @@ struct Blueprint {
   std::function<std::string(Totals const&)> summary_of_totals;
   /// Whether it would heed StepContext::piece_bytes.
   bool can_stream = false;
+  /// Files that `build` reads by itself, besides those of the inputs. A change in one stops the step from resuming.
+  std::vector<std::string> files;
+  /// Optional. What would make the step fit, if a rank may take so many bytes, for the refusal of a job that does not.
+  std::function<std::string(double limit_bytes)> cure_for_memory;
 };
 
 /// The job around a step.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,18 @@
 #include "shardops/ops/conv3d/options.hpp"
 
 namespace shardops {
+
+/// Where Conv3d::backward writes. Each has the shape of this rank's own tensor, and is left out if unset. All ranks
+/// leave out the same ones.
+template <class T>
+struct Conv3dGradients {
+  std::optional<Out<Real<T>, 5>> x{};
+  std::optional<Out<Real<T>, 5>> weight{};
+  std::optional<Out<Real<T>, 1>> bias{};
+  /// Where ranks hold the same weights but different parts of y, each gets the sum over them all, or else just its own
+  /// share of that sum.
+  bool sum_over_ranks = true;
+};
 
 /// A 3-D convolution of x [B, C, T, H, W] with weight [O, C / groups, kt, kh, kw], spread over the ranks of a Comm.
 /// T is float, double or bfloat16. A value that is not finite reaches only the outputs whose stencil holds it.
@@ -40,6 +53,10 @@ class Conv3d {
 
   /// Collective. x has `x_shape`, and y the extents of output_box(). They must not overlap.
   void run(Space const& space, In<T, 5> x, Out<Real<T>, 5> y);
+
+  /// Collective, for a plan with `gradients`. The gradients of the sum of grad_y * y, for this x and the latest
+  /// weights. grad_y has the extents of output_box(); where all ranks get the whole of y, all give the same grad_y.
+  void backward(Space const& space, In<T, 5> x, In<T, 5> grad_y, Conv3dGradients<T> const& gradients);
 
   /// What runs on this rank.
   std::string algorithm() const;

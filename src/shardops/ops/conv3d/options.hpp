@@ -39,6 +39,8 @@ struct Conv3dOptions {
   bool tf32 = false;
   /// Applied to y, after the bias.
   Activation activation = Activation::none;
+  /// Prepares Conv3d::backward too.
+  bool gradients = false;
 };
 
 /// How the tensors are spread over the ranks. Shards lie in rank order, and may have any size.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -27,6 +28,18 @@ struct DiscoPsi {
 struct DiscoShards {
   std::array<Index, 4> x{};
   std::array<Index, 4> y{};
+};
+
+/// Where DiscoConv::backward writes. Each has the shape of this rank's own tensor, and is left out if unset. All ranks
+/// leave out the same ones.
+template <class T>
+struct DiscoGradients {
+  std::optional<Out<Real<T>, 4>> x{};
+  std::optional<Out<Real<T>, 3>> weight{};
+  std::optional<Out<Real<T>, 1>> bias{};
+  /// Where ranks hold the same weights but different parts of y, each gets the sum over them all, or else just its own
+  /// share of that sum.
+  bool sum_over_ranks = true;
 };
 
 /// The discrete-continuous convolution on the sphere, for T = float, double or bfloat16.
@@ -64,6 +77,10 @@ class DiscoConv {
 
   /// Collective. x and y have the shapes given to the constructor, and do not overlap.
   void run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y);
+
+  /// Collective, for a plan with `gradients`. The gradients of the sum of grad_y * y, for this x and the latest
+  /// weights. grad_y has the shape of this rank's y.
+  void backward(Space const& space, In<T, 4> x, In<T, 4> grad_y, DiscoGradients<T> const& gradients);
 
   /// What runs: "filters_first simd gemm; kernel host_filters_first", for one.
   std::string algorithm() const;

@@ -67,6 +67,8 @@ struct DiscoConvOptions {
   bool tf32 = false;
   /// Applied to y, after the bias.
   Activation activation = Activation::none;
+  /// Prepares DiscoConv::backward too.
+  bool gradients = false;
 };
 
 }  // namespace shardops

@@ -26,8 +26,7 @@ void spread_error(Group const& group, FunctionRef<void()> work) {
 template <class V>
 std::vector<V> deal(Space const& space, Mesh const& mesh, std::vector<V> const& values, std::vector<Index>& counts) {
   std::vector<Range> const out = ranges_of(counts);
-  check_mpi(MPI_Alltoall(MPI_IN_PLACE, 1, MPI_INT64_T, counts.data(), 1, MPI_INT64_T, mesh.polar.mpi()),
-            "MPI_Alltoall");
+  counts = mesh.polar.all_to_all(counts);
   std::vector<Range> const in = ranges_of(counts);
   Buffer<V> outgoing;
   Buffer<V> incoming;
