@@ -13,3 +13,11 @@ endif()
 
 add_executable(example example.cpp)
 target_link_libraries(example PRIVATE shardops::shardops)
+
+option(FIT_GEOID "Also build the training example, which reads its data with HDF5" OFF)
+if(FIT_GEOID)
+  enable_language(C)
+  find_package(HDF5 REQUIRED)
+  add_executable(fit_geoid fit_geoid.cpp)
+  target_link_libraries(fit_geoid PRIVATE shardops::shardops HDF5::HDF5)
+endif()

@@ -32,12 +32,6 @@ std::vector<Index> samples_along(Convolution const& problem, int axis) {
   return samples;
 }
 
-double plain_activation(Activation activation, double x) {
-  if (activation == Activation::relu && x < 0) return 0;
-  if (activation == Activation::gelu) return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
-  return activation == Activation::silu ? x / (1 + std::exp(-x)) : x;
-}
-
 }  // namespace
 
 void Convolution::fill(Random& random, bool with_bias) {
@@ -82,9 +76,39 @@ std::vector<double> Convolution::y() const {
         }
       }
     }
-    result[i] = plain_activation(options.activation, sum);
+    result[i] = sum;
   }
-  return result;
+  return plainly_activated(result, options.activation);
+}
+
+PlainGradients Convolution::gradients(std::vector<double> const& grad_y) const {
+  Convolution linear = *this;
+  linear.options.activation = Activation::none;
+  std::vector<double> const gradient = before_activation(grad_y, linear.y(), options.activation);
+  Shape const shape = y_shape(), steps = strides(shape), x_steps = strides(x_shape),
+              weight_steps = strides(weight_shape);
+  std::vector<Index> const samples[] = {samples_along(*this, 0), samples_along(*this, 1), samples_along(*this, 2)};
+  PlainGradients sums{std::vector<double>(x.size()), std::vector<double>(weight.size()), std::vector<double>(shape[1])};
+  for (Index i = 0; i < volume(shape); ++i) {
+    Index const output = i / steps[1] % shape[1];
+    sums.bias[output] += gradient[i];
+    for (Index tap = 0; tap < weight_steps[1]; ++tap) {
+      Index sample = i / steps[0] * x_steps[0] + output / (shape[1] / options.groups) * weight_shape[1] * x_steps[1];
+      bool is_inside = true;
+      for (int axis = 2; axis < 5; ++axis) {
+        Index const at = samples[axis - 2][i / steps[axis] % shape[axis] * weight_shape[axis] +
+                                           tap / weight_steps[axis] % weight_shape[axis]];
+        is_inside = is_inside && at >= 0;
+        sample += at * x_steps[axis];
+      }
+      for (Index c = 0; is_inside && c < weight_shape[1]; ++c) {
+        Index const term = output * weight_steps[0] + c * weight_steps[1] + tap;
+        sums.x[sample + c * x_steps[1]] += gradient[i] * weight[term];
+        sums.weight[term] += gradient[i] * x[sample + c * x_steps[1]];
+      }
+    }
+  }
+  return sums;
 }
 
 std::string Convolution::describe() const {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "shardops/ops/conv3d/options.hpp"
-#include "support/testing.hpp"
+#include "support/gradients.hpp"
 
 namespace shardops::test {
 
@@ -22,6 +22,7 @@ struct Convolution {
   void fill(Random& random, bool with_bias = true);
   Shape y_shape() const;
   std::vector<double> y() const;
+  PlainGradients gradients(std::vector<double> const& grad_y) const;
   std::string describe() const;
   /// The kernels that apply to it.
   std::vector<std::string> kernel_names(Element operand = Element::float32) const;

@@ -30,6 +30,7 @@ struct Rule {
 constexpr Kind tensor = CUDNN_BACKEND_TENSOR_DESCRIPTOR;
 constexpr Kind convolution = CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR;
 constexpr Kind forward = CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR;
+constexpr Kind backward = CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR;
 constexpr Kind graph = CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR;
 constexpr Kind heuristics = CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR;
 constexpr Kind configuration = CUDNN_BACKEND_ENGINECFG_DESCRIPTOR;
@@ -56,6 +57,12 @@ std::map<Name, Rule> const rules{
     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, {forward, nested, 1, convolution}},
     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, {forward, CUDNN_TYPE_FLOAT}},
     {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, {forward, CUDNN_TYPE_FLOAT}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, {backward, nested, 1, tensor}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, {backward, nested, 1, tensor}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, {backward, nested, 1, tensor}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, {backward, nested, 1, convolution}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, {backward, CUDNN_TYPE_FLOAT}},
+    {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, {backward, CUDNN_TYPE_FLOAT}},
     {CUDNN_ATTR_OPERATIONGRAPH_OPS, {graph, nested, 1, forward}},
     {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, {graph, CUDNN_TYPE_HANDLE}},
     {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {heuristics, nested, 1, graph}},
@@ -114,12 +121,20 @@ bool lie_within(Numbers const& numbers, Index least) {
   return std::all_of(numbers.begin(), numbers.end(), [&](Index n) { return least <= n && n <= INT32_MAX; });
 }
 
-struct Forward {
-  explicit Forward(Node const& operation)
-      : x(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X)),
-        w(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W)),
-        y(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y)),
-        how(operation.part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC)),
+/// A convolution, or the gradient of its weights.
+struct Operation {
+  /// The attributes of the two come in the same order.
+  static Name named(Node const& operation, Name name) {
+    int const shift = CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X - CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X;
+    return static_cast<Name>(name + (operation.kind == backward ? shift : 0));
+  }
+
+  explicit Operation(Node const& operation)
+      : is_backward(operation.kind == backward),
+        x(operation.part(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X))),
+        w(operation.part(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W))),
+        y(operation.part(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y))),
+        how(operation.part(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC))),
         padding(how.all(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS)),
         stride(how.all(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES)),
         dilation(how.all(CUDNN_ATTR_CONVOLUTION_DILATIONS)),
@@ -132,9 +147,11 @@ struct Forward {
       if (room < 0 || y.sides()[2 + axis] != room / stride[axis] + 1) return false;
     }
     return x.sides()[0] == y.sides()[0] && x.sides()[1] == groups * w.sides()[1] && y.sides()[1] == w.sides()[0] &&
-           y.sides()[1] % groups == 0 && x.one(CUDNN_ATTR_TENSOR_DATA_TYPE) == w.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
+           y.sides()[1] % groups == 0 &&
+           x.one(CUDNN_ATTR_TENSOR_DATA_TYPE) == (is_backward ? y : w).one(CUDNN_ATTR_TENSOR_DATA_TYPE);
   }
 
+  bool is_backward;
   Node const& x;
   Node const& w;
   Node const& y;
@@ -162,7 +179,7 @@ bool is_valid(Node const& it) {
            lie_within(it.all(CUDNN_ATTR_CONVOLUTION_DILATIONS), 1) &&
            lie_within(it.all(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES), 1);
   }
-  return it.kind != forward || Forward(it).fits();
+  return (it.kind != forward && it.kind != backward) || Operation(it).fits();
 }
 
 /// A tensor whose channels are adjacent, with its memory.
@@ -211,41 +228,53 @@ std::vector<float> values_of(Node const& it, Bound const& memory, bool in_tf32) 
   return values;
 }
 
-/// Each sum is one run in float32, as in the library's kernels; tensor cores add 16 products at a time.
-void convolve(Forward const& f, Bound const& x, Bound const& w, Bound const& y, float alpha, float beta,
-              bool on_tensor_cores) {
-  std::vector<float> const samples = values_of(f.x, x, on_tensor_cores && x.type == CUDNN_DATA_FLOAT);
-  std::vector<float> const weights = values_of(f.w, w, on_tensor_cores && x.type == CUDNN_DATA_FLOAT);
-  Numbers const& in = f.x.sides();
+/// Calls `visit(output, tap, sample)` with the offsets of the first channels, for each tap that meets no padding.
+template <class Visit>
+void for_each_tap(Operation const& f, Bound const& x, Bound const& w, Bound const& y, Visit const& visit) {
   Numbers const& filter = f.w.sides();
   Numbers const& out = f.y.sides();
-  Index const at_once = on_tensor_cores ? 16 : 1;
-  std::vector<float> sums(out[1]);
   for (Index p = 0; p < out[0] * out[2] * out[3] * out[4]; ++p) {
     Index const item = p / out[4] / out[3] / out[2];
     Index const place[] = {p / out[4] / out[3] % out[2], p / out[4] % out[3], p % out[4]};
-    std::fill(sums.begin(), sums.end(), 0.0F);
     for (Index k = 0; k < filter[2] * filter[3] * filter[4]; ++k) {
       Index const tap[] = {k / filter[4] / filter[3], k / filter[4] % filter[3], k % filter[4]};
       Index sample[3];
       bool is_inside = true;
       for (int axis = 0; axis < 3; ++axis) {
         sample[axis] = place[axis] * f.stride[axis] - f.padding[axis] + tap[axis] * f.dilation[axis];
-        is_inside = is_inside && 0 <= sample[axis] && sample[axis] < in[2 + axis];
+        is_inside = is_inside && 0 <= sample[axis] && sample[axis] < f.x.sides()[2 + axis];
       }
-      for (Index o = 0; is_inside && o < out[1]; ++o) {
-        float const* const a =
-            &samples[x.at(item, sample[0], sample[1], sample[2]) + o / (out[1] / f.groups) * filter[1]];
-        float const* const b = &weights[w.at(o, tap[0], tap[1], tap[2])];
-        for (Index first = 0; first < filter[1]; first += at_once) {
-          double sum = sums[o];
-          for (Index c = first; c < std::min(first + at_once, filter[1]); ++c) sum += double{a[c]} * b[c];
-          sums[o] = static_cast<float>(sum);
-        }
+      if (!is_inside) continue;
+      visit(y.at(item, place[0], place[1], place[2]), w.at(0, tap[0], tap[1], tap[2]),
+            x.at(item, sample[0], sample[1], sample[2]));
+    }
+  }
+}
+
+/// Each sum is one run in float32, as in the library's kernels; tensor cores add 16 channels at a time.
+void convolve(Operation const& f, Bound const& x, Bound const& w, Bound const& y, float alpha, float beta,
+              bool on_tensor_cores) {
+  bool const in_tf32 = on_tensor_cores && x.type == CUDNN_DATA_FLOAT;
+  std::vector<float> const samples = values_of(f.x, x, in_tf32);
+  std::vector<float> const factors = f.is_backward ? values_of(f.y, y, in_tf32) : values_of(f.w, w, in_tf32);
+  Bound const& result = f.is_backward ? w : y;
+  Index const outputs = f.y.sides()[1], inputs = f.w.sides()[1];
+  Index const at_once = on_tensor_cores ? 16 : 1;
+  std::vector<float> sums((f.is_backward ? f.w : f.y).sides()[0] * result.steps[0]);
+  for_each_tap(f, x, w, y, [&](Index output, Index tap, Index sample) {
+    for (Index o = 0; o < outputs; ++o) {
+      float const* const a = &samples[sample + o / (outputs / f.groups) * inputs];
+      Index const filter = o * w.steps[0] + tap;
+      for (Index c = 0; f.is_backward && c < inputs; ++c) sums[filter + c] += a[c] * factors[output + o];
+      for (Index first = 0; !f.is_backward && first < inputs; first += at_once) {
+        double sum = sums[output + o];
+        for (Index c = first; c < std::min(first + at_once, inputs); ++c) sum += double{a[c]} * factors[filter + c];
+        sums[output + o] = static_cast<float>(sum);
       }
     }
-    Index const first = y.at(item, place[0], place[1], place[2]);
-    for (Index o = 0; o < out[1]; ++o) y.set(first + o, alpha * sums[o] + (beta == 0 ? 0 : beta * y.get(first + o)));
+  });
+  for (Index i = 0; i < static_cast<Index>(sums.size()); ++i) {
+    result.set(i, alpha * sums[i] + (beta == 0 ? 0 : beta * result.get(i)));
   }
 }
 
@@ -289,7 +318,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
   if (type != nested) return status_of(type != CUDNN_TYPE_HANDLE || numbers[0] != 0);
   Node const& part = node(it.as<void*>(name));
   it.parts.emplace_back(name, part);
-  return status_of(part.is_final && part.kind == rule->second.part);
+  return status_of(part.is_final && (part.kind == backward ? forward : part.kind) == rule->second.part);
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
@@ -299,9 +328,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   it.is_final = it.engine == nullptr || it.engine->is_supported;
   // Which mixed types there are depends on the version and the GPU. Here only bfloat16 may have another result.
   if (it.kind == graph) {
-    Forward const f(it.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
+    Operation const f(it.part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
     Index const operand = f.x.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
-    it.is_final = operand == CUDNN_DATA_BFLOAT16 || operand == f.y.one(CUDNN_ATTR_TENSOR_DATA_TYPE);
+    it.is_final =
+        operand == CUDNN_DATA_BFLOAT16 || operand == (f.is_backward ? f.w : f.y).one(CUDNN_ATTR_TENSOR_DATA_TYPE);
   }
   return it.is_final ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
@@ -353,7 +383,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   Node const& operation = it.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
                               .part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
                               .part(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-  Forward const f(operation);
+  Operation const f(operation);
   auto const x = bound(f.x, pointers);
   auto const w = bound(f.w, pointers);
   auto const y = bound(f.y, pointers);
@@ -361,8 +391,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
   if (!x || !w || !y || workspace == 0 || workspace % 128 != 0) return CUDNN_STATUS_BAD_PARAM;
   std::memset(pointers.as<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), 0xff, it.engine->workspace_bytes);
   bool const is_sound = it.engine >= &engines[engines.size() - 2];
-  convolve(f, *x, *w, *y, is_sound ? operation.as<float>(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA) : NAN,
-           operation.as<float>(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA),
-           it.engine->note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  convolve(
+      f, *x, *w, *y,
+      is_sound ? operation.as<float>(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA)) : NAN,
+      operation.as<float>(Operation::named(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA)),
+      it.engine->note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   return CUDNN_STATUS_SUCCESS;
 }

@@ -5,15 +5,6 @@
 namespace shardops::test {
 namespace {
 
-std::vector<double> plainly_activated(std::vector<double> values, Activation activation) {
-  for (double& v : values) {
-    if (activation == Activation::relu && v < 0) v = 0;
-    if (activation == Activation::gelu) v *= (1 + std::erf(v / std::sqrt(2.0))) / 2;
-    if (activation == Activation::silu) v /= 1 + std::exp(-v);
-  }
-  return values;
-}
-
 void expect_activated(Layer const& layer, Placement const& placement, Activation activation, Index workspace_bytes) {
   auto const want = slice(plainly_activated(plain_result(layer), activation), layer.y_shape(), placement.y_box());
   for (DiscoConvOptions path : every_kernel(placement)) {

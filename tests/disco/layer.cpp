@@ -56,6 +56,54 @@ std::pair<Tensor<Index, 2>, Tensor<Real<T>, 1>> own_psi(Layer const& layer, Plac
   return {{{3, count}, indices[0]}, {{count}, values}};
 }
 
+/// Notes the plan's algorithm and memory in `outcome`.
+template <class T>
+DiscoConv<T> plan_of(Layer const& layer, Placement const& placement, DiscoConvOptions options, Outcome& outcome) {
+  Geometry const& p = layer.geometry;
+  options.groups = p.groups;
+  options.transpose = p.transpose;
+  Tensor<T, 3> const weight({p.outputs, p.group_channels(), p.filters}, layer.weight);
+  Tensor<Real<T>, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
+  auto const [indices, values] = own_psi<T>(layer, placement);
+  typename DiscoConv<T>::Psi psi = DiscoPsi<T>{indices.view(), values.view(), placement.local_psi};
+  if (layer.filter) psi = *layer.filter;
+  DiscoShards shards;
+  for (int axis = 0; axis < 4; ++axis) {
+    shards.x[axis] = placement.x_box()[axis].size();
+    shards.y[axis] = placement.y_box()[axis].size();
+  }
+  Index const bytes_before = buffer_usage().live_bytes;
+  reset_buffer_peak();
+  DiscoConv<T> plan(Space(), placement.polar, placement.azimuth, shards, psi, weight.view(), bias.view(), options);
+  outcome.algorithm = plan.algorithm();
+  outcome.workspace_bytes = buffer_usage().peak_bytes - bytes_before;
+  return plan;
+}
+
+/// Calls `visit(index in u, index in x, value)` for every term of u [B, C, K, H', W'].
+template <class Visit>
+void for_each_term(Layer const& layer, Visit const& visit) {
+  Geometry const& p = layer.geometry;
+  Index const width = p.fine_width(), step = width / p.period(), plane = p.out_height * p.out_width;
+  for (PsiEntry const& entry : layer.psi) {
+    for (Index bc = 0; bc < p.batch * p.channels; ++bc) {
+      for (Index position = 0; position < p.period(); ++position) {
+        Index const fine = entry.point / width * width + (entry.point + position * step) % width;
+        Index const coarse = entry.centre * p.period() + position;
+        visit((bc * p.filters + entry.k) * plane + (p.transpose ? fine : coarse),
+              bc * p.height * p.width + (p.transpose ? coarse : fine), entry.value);
+      }
+    }
+  }
+}
+
+std::vector<double> filtered(Layer const& layer) {
+  Geometry const& p = layer.geometry;
+  std::vector<double> u(p.batch * p.channels * p.filters * p.out_height * p.out_width);
+  for_each_term(layer, [&](Index in_u, Index in_x, double value) { u[in_u] += value * layer.x[in_x]; });
+  return u;
+}
+
 }  // namespace
 
 Geometry random_geometry(Random& random) {
@@ -122,20 +170,8 @@ std::vector<PsiEntry> random_psi(Random& random, Geometry const& p) {
 
 std::vector<double> plain_result(Layer const& layer) {
   Geometry const& p = layer.geometry;
-  Index const width = p.fine_width();
-  Index const step = width / p.period();
   Index const plane = p.out_height * p.out_width;
-  std::vector<double> u(p.batch * p.channels * p.filters * plane);
-  for (PsiEntry const& entry : layer.psi) {
-    for (Index bc = 0; bc < p.batch * p.channels; ++bc) {
-      for (Index position = 0; position < p.period(); ++position) {
-        Index const fine = entry.point / width * width + (entry.point + position * step) % width;
-        Index const coarse = entry.centre * p.period() + position;
-        u[(bc * p.filters + entry.k) * plane + (p.transpose ? fine : coarse)] +=
-            entry.value * layer.x[bc * p.height * p.width + (p.transpose ? coarse : fine)];
-      }
-    }
-  }
+  std::vector<double> const u = filtered(layer);
   Index const terms = p.group_channels() * p.filters;
   std::vector<double> y(volume(layer.y_shape()));
   for (Index i = 0; i < static_cast<Index>(y.size()); ++i) {
@@ -145,6 +181,26 @@ std::vector<double> plain_result(Layer const& layer) {
     for (Index j = 0; j < terms; ++j) y[i] += layer.weight[o * terms + j] * u[(slab * terms + j) * plane + i % plane];
   }
   return y;
+}
+
+PlainGradients plain_gradients(Layer const& layer, std::vector<double> const& grad_y, Activation activation) {
+  Geometry const& p = layer.geometry;
+  std::vector<double> const gradient = before_activation(grad_y, plain_result(layer), activation);
+  Index const plane = p.out_height * p.out_width, terms = p.group_channels() * p.filters;
+  std::vector<double> const u = filtered(layer);
+  std::vector<double> grad_u(u.size());
+  PlainGradients sums{std::vector<double>(layer.x.size()), std::vector<double>(layer.weight.size()),
+                      std::vector<double>(p.outputs)};
+  for (Index i = 0; i < static_cast<Index>(gradient.size()); ++i) {
+    Index const o = i / plane % p.outputs, slab = i / plane / p.group_outputs();
+    sums.bias[o] += gradient[i];
+    for (Index j = 0; j < terms; ++j) {
+      sums.weight[o * terms + j] += gradient[i] * u[(slab * terms + j) * plane + i % plane];
+      grad_u[(slab * terms + j) * plane + i % plane] += gradient[i] * layer.weight[o * terms + j];
+    }
+  }
+  for_each_term(layer, [&](Index in_u, Index in_x, double value) { sums.x[in_x] += value * grad_u[in_u]; });
+  return sums;
 }
 
 Placement::Placement(Geometry const& whole, int azimuth_ranks)
@@ -170,29 +226,14 @@ Box Placement::y_box() const {
 template <class T>
 Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options, Layer const* first) {
   Geometry const& p = layer.geometry;
-  options.groups = p.groups;
-  options.transpose = p.transpose;
   Shape const x_shape = extents(placement.x_box());
   Shape const y_shape = extents(placement.y_box());
   Tensor<T, 4> const x(x_shape, slice(layer.x, layer.x_shape(), placement.x_box()));
   Tensor<Real<T>, 4> const y(y_shape);
   Tensor<T, 3> const weight({p.outputs, p.group_channels(), p.filters}, layer.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
-  Layer const& initial = first != nullptr ? *first : layer;
-  Tensor<T, 3> const initial_weight(shape_of(weight.view()), initial.weight);
-  Tensor<Real<T>, 1> const initial_bias({static_cast<Index>(initial.bias.size())}, initial.bias);
-  auto const [indices, values] = own_psi<T>(layer, placement);
-  typename DiscoConv<T>::Psi psi = DiscoPsi<T>{indices.view(), values.view(), placement.local_psi};
-  if (layer.filter) psi = *layer.filter;
-  DiscoShards shards;
-  std::copy(x_shape.begin(), x_shape.end(), shards.x.begin());
-  std::copy(y_shape.begin(), y_shape.end(), shards.y.begin());
-
-  Index const bytes_before = buffer_usage().live_bytes;
-  reset_buffer_peak();
-  DiscoConv<T> plan(Space(), placement.polar, placement.azimuth, shards, psi, initial_weight.view(),
-                    initial_bias.view(), options);
-  BufferUsage const planned = buffer_usage();
+  Outcome outcome;
+  DiscoConv<T> plan = plan_of<T>(first != nullptr ? *first : layer, placement, options, outcome);
   // A run on other data first: nothing of it may be left over.
   plan.run(Space(), Tensor<T, 4>(x_shape, std::vector<double>(volume(x_shape), NAN)).view(), y.view());
   Index const allocations = buffer_usage().allocations;
@@ -203,12 +244,56 @@ Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptio
   if (!options.kernel_name.empty()) {
     EXPECT_TRUE(ran(plan.algorithm(), options.kernel_name));
   }
-  return {y.values(), plan.algorithm(), planned.peak_bytes - bytes_before, world().sent_bytes() - sent_before};
+  outcome.y = y.values();
+  outcome.sent_bytes = world().sent_bytes() - sent_before;
+  return outcome;
 }
 
 template Outcome run_layer<float>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
 template Outcome run_layer<double>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
 template Outcome run_layer<bfloat16>(Layer const&, Placement const&, DiscoConvOptions, Layer const*);
+
+template <class T>
+Outcome run_backward(Layer const& layer, Placement const& placement, DiscoConvOptions options, Wanted const& wanted) {
+  using R = Real<T>;
+  Geometry const& p = layer.geometry;
+  options.gradients = true;
+  Shape const x_shape = extents(placement.x_box()), y_shape = extents(placement.y_box()),
+              weight_shape{p.outputs, p.group_channels(), p.filters};
+  Tensor<T, 4> const x(x_shape, slice(layer.x, layer.x_shape(), placement.x_box()));
+  Tensor<T, 4> const grad_y(y_shape, slice(wanted.grad_y, layer.y_shape(), placement.y_box()));
+  Tensor<T, 3> const weight(weight_shape, layer.weight);
+  Tensor<R, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
+  auto const grad_x = unwritten<R, 4>(x_shape), y = unwritten<R, 4>(y_shape);
+  auto const grad_weight = unwritten<R, 3>(weight_shape);
+  auto const grad_bias = unwritten<R, 1>({p.outputs});
+  auto const view_if = [](bool is_wanted, auto const& tensor) {
+    return is_wanted ? std::optional(tensor.view()) : std::nullopt;
+  };
+  DiscoGradients<T> const gradients{view_if(wanted.x, grad_x), view_if(wanted.weight, grad_weight),
+                                    view_if(wanted.bias, grad_bias), wanted.sum_over_ranks, view_if(wanted.y, y)};
+  // Other weights and other data first: nothing of them may be left over.
+  Layer first = layer;
+  for (double& value : first.weight) value += 1;
+  Outcome outcome;
+  DiscoConv<T> plan = plan_of<T>(first, placement, options, outcome);
+  plan.backward(Space(), unwritten<T, 4>(x_shape).view(), unwritten<T, 4>(y_shape).view(), gradients);
+  plan.set_weights(Space(), weight.view(), bias.view());
+  Index const allocations = buffer_usage().allocations, sent_before = world().sent_bytes();
+  plan.backward(Space(), x.view(), grad_y.view(), gradients);
+  EXPECT_EQ(buffer_usage().allocations, allocations);
+  outcome.sent_bytes = world().sent_bytes() - sent_before;
+  if (!wanted.y) plan.run(Space(), x.view(), y.view());
+  outcome.y = y.values();
+  if (wanted.x) outcome.gradients.x = grad_x.values();
+  if (wanted.weight) outcome.gradients.weight = grad_weight.values();
+  if (wanted.bias) outcome.gradients.bias = grad_bias.values();
+  return outcome;
+}
+
+template Outcome run_backward<float>(Layer const&, Placement const&, DiscoConvOptions, Wanted const&);
+template Outcome run_backward<double>(Layer const&, Placement const&, DiscoConvOptions, Wanted const&);
+template Outcome run_backward<bfloat16>(Layer const&, Placement const&, DiscoConvOptions, Wanted const&);
 
 std::vector<DiscoConvOptions> every_kernel(Placement const& placement) {
   disco::Problem const problem{placement.geometry, {}, placement.polar.size(), placement.azimuth.size(),

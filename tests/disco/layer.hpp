@@ -8,7 +8,7 @@
 
 #include "shardops/ops/disco/disco_conv.hpp"
 #include "shardops/ops/disco/plan/geometry.hpp"
-#include "support/testing.hpp"
+#include "support/gradients.hpp"
 
 namespace shardops::test {
 
@@ -44,6 +44,7 @@ Layer random_layer(Random& random, disco::Geometry geometry, DiscoFilter const& 
 std::vector<PsiEntry> random_psi(Random& random, disco::Geometry const& p);
 
 std::vector<double> plain_result(Layer const& layer);
+PlainGradients plain_gradients(Layer const& layer, std::vector<double> const& grad_y, Activation activation);
 
 /// The world as a grid of ranks, and its parts of a layer.
 struct Placement {
@@ -69,6 +70,7 @@ struct Outcome {
   std::string algorithm;
   Index workspace_bytes = 0;
   Index sent_bytes = 0;
+  PlainGradients gradients{};
 };
 
 /// The options' groups and transpose come from the layer. With `first`, the plan is made with the weights of that
@@ -76,6 +78,16 @@ struct Outcome {
 template <class T>
 Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptions options = {},
                   Layer const* first = nullptr);
+
+/// What a backward pass is given, and which of its results are asked for.
+struct Wanted {
+  std::vector<double> grad_y;
+  bool x = true, weight = true, bias = true, y = true, sum_over_ranks = true;
+};
+
+/// Its results are this rank's parts, and empty where they were not asked for.
+template <class T>
+Outcome run_backward(Layer const& layer, Placement const& placement, DiscoConvOptions options, Wanted const& wanted);
 
 /// Options that force each kernel that applies.
 std::vector<DiscoConvOptions> every_kernel(Placement const& placement);

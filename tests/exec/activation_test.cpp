@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "shardops/exec/activation_simd.hpp"
+#include "shardops/exec/activation/activation_simd.hpp"
 
 namespace shardops::test {
 namespace {

@@ -1,7 +1,9 @@
-# The example is also built here, so that every back end compiles it and the linters see it.
+# The examples are also built here, so that every back end compiles them and the linters see them.
 shardops_test_program(example SOURCES ${PROJECT_SOURCE_DIR}/docs/example/example.cpp LIBRARIES shardops::shardops)
 shardops_add_test(example RANKS 3 COMMAND $<TARGET_FILE:test_example>)
 
+shardops_test_program(fit_geoid SOURCES ${PROJECT_SOURCE_DIR}/docs/example/fit_geoid.cpp LIBRARIES shardops::shardops HDF5::HDF5)
+shardops_add_test(example.fit_geoid RANKS 3 COMMAND $<TARGET_FILE:test_fit_geoid> ${PROJECT_SOURCE_DIR}/inputs/data/geoid.h5)
 if(SHARDOPS_SANITIZE)
   return()
 endif()

@@ -38,6 +38,8 @@ struct Port {
   io::Annotations annotations{};
   /// An output's, as StepContext::coordinates gives them to later steps.
   io::Coordinates coordinates{};
+  /// An output that is the sum of a term of each sample.
+  bool is_sum_over_samples = false;
 };
 
 /// A step that is ready to run.

@@ -83,7 +83,27 @@ constexpr cudnnDataType_t type_of = sizeof(T) == 4               ? CUDNN_DATA_FL
                                     : std::is_same_v<T, float16> ? CUDNN_DATA_HALF
                                                                  : CUDNN_DATA_BFLOAT16;
 
-/// What a graph calls x, the weights and y.
+struct OperationNames {
+  cudnnBackendDescriptorType_t operation;
+  cudnnBackendAttributeName_t x, weights, y, convolution, alpha, beta;
+};
+
+constexpr OperationNames forward_names{CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+                                       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+constexpr OperationNames backward_filter_names{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+                                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
+
+/// What a graph calls x, the other operand and the result.
 constexpr std::array<Index, 3> tensor_ids{1, 2, 3};
 
 inline Descriptor channels_last(Index id, cudnnDataType_t type, Index count, Index channels,
@@ -116,18 +136,18 @@ inline std::optional<Descriptor> graph_of(cudnnHandle_t handle, ConvShape const&
   float const alpha = 1;
   float const beta = shape.accumulates ? 1 : 0;
   Index const outputs = shape.groups * shape.outputs;
+  bool const backward = shape.makes_weights;
+  OperationNames const& names = backward ? backward_filter_names : forward_names;
   Descriptor const operation =
-      Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-               channels_last(tensor_ids[0], operand, shape.batch, shape.groups * shape.inputs, shape.sides))
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-               channels_last(tensor_ids[1], operand, outputs, shape.inputs, shape.kernel))
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
-               channels_last(tensor_ids[2], result, shape.batch, outputs,
-                             {shape.output_side(0), shape.output_side(1), shape.output_side(2)}))
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution)
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, &alpha)
-          .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, &beta);
+      Descriptor(names.operation)
+          .set(names.x, channels_last(tensor_ids[0], operand, shape.batch, shape.groups * shape.inputs, shape.sides))
+          .set(names.weights, channels_last(tensor_ids[backward ? 2 : 1], backward ? result : operand, outputs,
+                                            shape.inputs, shape.kernel))
+          .set(names.y, channels_last(tensor_ids[backward ? 1 : 2], backward ? operand : result, shape.batch, outputs,
+                                      {shape.output_side(0), shape.output_side(1), shape.output_side(2)}))
+          .set(names.convolution, convolution)
+          .set(names.alpha, CUDNN_TYPE_FLOAT, &alpha)
+          .set(names.beta, CUDNN_TYPE_FLOAT, &beta);
   if (!operation.try_finalize()) return {};
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation).set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &handle);

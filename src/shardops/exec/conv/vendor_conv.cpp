@@ -17,16 +17,27 @@ namespace {
 
 /// cuDNN gets a workspace that is aligned as cudaMalloc's memory is.
 constexpr Index conv_alignment = 256;
-/// Engines that need more would copy the tensors.
-constexpr Index engine_bytes = Index{1} << 20;
+
+/// Engines that need more would copy the tensors. Those that make the weights' gradient keep many partial sums of it.
+Index engine_bytes(ConvShape const& shape) {
+  Index const weights =
+      shape.groups * shape.outputs * shape.inputs * shape.kernel[0] * shape.kernel[1] * shape.kernel[2];
+  return (Index{1} << 20) + (shape.makes_weights ? lesser(Index{1} << 27, 1024 * weights) + 4 * weights : 0);
+}
+
+/// Of the operand that is not x.
+Index second_operand_size(ConvShape const& shape) {
+  return shape.groups * shape.outputs *
+         (shape.makes_weights ? shape.batch * shape.output_side(0) * shape.output_side(1) * shape.output_side(2)
+                              : shape.inputs * shape.kernel[0] * shape.kernel[1] * shape.kernel[2]);
+}
 
 struct ConvViews {
   ConvViews(ConvShape const& shape, bool widens, Workspace& workspace)
-      : engine(workspace.take<char>(engine_bytes + conv_alignment)),
+      : engine(workspace.take<char>(engine_bytes(shape) + conv_alignment)),
         x(workspace.take<float>(widens ? shape.batch : 0, shape.sides[0], shape.sides[1], shape.sides[2],
                                 shape.groups * shape.inputs)),
-        weight(workspace.take<float>(widens ? shape.groups * shape.outputs : 0, shape.kernel[0], shape.kernel[1],
-                                     shape.kernel[2], shape.inputs)) {}
+        weight(workspace.take<float>(widens ? second_operand_size(shape) : 0, 1, 1, 1, 1)) {}
 
   Out<char, 1> engine;
   Out<float, 5> x;
@@ -61,7 +72,7 @@ class ConvLibrary {
     cudnn::check(start());
     Key const key{{{cudnn::type_of<T>, cudnn::type_of<Y>, Index{shape.tf32}},
                    {shape.batch, shape.groups, shape.inputs},
-                   {shape.outputs, Index{shape.accumulates}, 0},
+                   {shape.outputs, Index{shape.accumulates}, Index{shape.makes_weights}},
                    shape.sides,
                    shape.kernel,
                    shape.stride,
@@ -86,7 +97,7 @@ class ConvLibrary {
   Choice make_plan(ConvShape const& shape, cudnnDataType_t operand, cudnnDataType_t result) const {
     using cudnn::TensorCores;
     auto const plan_for = [&](cudnnDataType_t type, TensorCores wanted) {
-      return cudnn::plan_of(handle_, shape, type, result, wanted, engine_bytes);
+      return cudnn::plan_of(handle_, shape, type, result, wanted, engine_bytes(shape));
     };
     bool const widens = operand != result;
     if (widens) {
@@ -163,7 +174,7 @@ void vendor_conv(Space const& space, ConvShape const& shape, T const* x, T const
     ConvViews const views(shape, widens, workspace);
     void* scratch = views.engine.data();
     std::size_t room = views.engine.size();
-    std::align(conv_alignment, engine_bytes, scratch, room);
+    std::align(conv_alignment, engine_bytes(shape), scratch, room);
     std::array<void const*, 3> tensors{x, weight, y};
     if (widens) tensors = {widened(space, x, views.x), widened(space, weight, views.weight), y};
 #ifdef KOKKOS_ENABLE_CUDA

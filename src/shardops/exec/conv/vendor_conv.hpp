@@ -36,6 +36,8 @@ struct ConvShape {
   bool tf32 = false;
   /// Adds to y.
   bool accumulates = false;
+  /// Swaps the roles of the weights and y: from x and y's gradient, it makes that of the weights.
+  bool makes_weights = false;
 
   Index output_side(int axis) const {
     return (sides[axis] + 2 * padding[axis] - (kernel[axis] - 1) * dilation[axis] - 1) / stride[axis] + 1;

@@ -18,9 +18,12 @@ struct Conv3dGradients {
   std::optional<Out<Real<T>, 5>> x{};
   std::optional<Out<Real<T>, 5>> weight{};
   std::optional<Out<Real<T>, 1>> bias{};
-  /// Where ranks hold the same weights but different parts of y, each gets the sum over them all, or else just its own
-  /// share of that sum.
+  /// Where ranks hold the same weights, or the same x, but different parts of y, each gets the sum over them all, or
+  /// else just its own share of that sum.
   bool sum_over_ranks = true;
+  /// With it the call is the forward pass too, and x's halos travel once for both. Under an activation that pass is
+  /// needed anyway, and the first call without a y allocates one.
+  std::optional<Out<Real<T>, 5>> y{};
 };
 
 /// A 3-D convolution of x [B, C, T, H, W] with weight [O, C / groups, kt, kh, kw], spread over the ranks of a Comm.

@@ -2,10 +2,24 @@
 
 // What Conv3d and LocalConv3d keep for a convolution within one rank.
 
+#include <algorithm>
+
 #include "shardops/exec/copy.hpp"
 #include "shardops/ops/conv3d/kernel.hpp"
 
 namespace shardops::conv3d {
+
+/// `problem`, with options that choose from `list` a kernel of the form that `forward` gets: the one that they name, if
+/// that applies.
+template <class List>
+Problem with_usable_kernel(List const& list, Problem problem, Problem const& forward) {
+  std::string const name = problem.options.kernel_name;
+  if (name.empty()) return problem;
+  problem.options.kernel = kernels().choose(forward).form;
+  std::vector<std::string> const usable = list.names(problem);
+  if (std::count(usable.begin(), usable.end(), name) == 0) problem.options.kernel_name = {};
+  return problem;
+}
 
 template <class R>
 class Bias {

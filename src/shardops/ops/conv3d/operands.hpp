@@ -52,6 +52,14 @@ struct Subtensor {
 
   KOKKOS_FORCEINLINE_FUNCTION Index stride(int axis) const { return static_cast<Index>(view.stride(axis)); }
 
+  /// Positions that it has.
+  Subtensor part(Patch const& patch) const {
+    auto const within = [](Range range, Index first) { return span({range.begin - first, range.end - first}); };
+    return {Kokkos::subview(view, within(patch.batch, origin.batch), Kokkos::ALL(), within(patch.sides[0], origin.t),
+                            within(patch.sides[1], origin.h), within(patch.sides[2], origin.w)),
+            position_in(patch)};
+  }
+
   Subtensor channels(Range range) const {
     return {Kokkos::subview(view, Kokkos::ALL(), span(range), Kokkos::ALL(), Kokkos::ALL(), Kokkos::ALL()), origin};
   }

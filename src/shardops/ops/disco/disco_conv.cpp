@@ -5,11 +5,14 @@
 #include <cstring>
 #include <optional>
 
+#include "shardops/exec/activation/wanted.hpp"
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
+#include "shardops/ops/disco/backward_pass.hpp"
 #include "shardops/ops/disco/dist/halo.hpp"
 #include "shardops/ops/disco/plan/built_psi.hpp"
 #include "shardops/ops/disco/plan/model.hpp"
+#include "shardops/ops/disco/plan/passes.hpp"
 #include "shardops/ops/disco/plan/spectra.hpp"
 
 namespace shardops {
@@ -32,7 +35,7 @@ Geometry checked_geometry(Mesh const& mesh, Split const& split, DiscoShards cons
   mesh.require_same("the shape of bias", shape_of(bias));
   mesh.require_same("the options", {options.groups, options.transpose, static_cast<Index>(options.algorithm),
                                     static_cast<Index>(options.kernel), options.workspace_bytes,
-                                    static_cast<Index>(options.activation),
+                                    static_cast<Index>(options.activation), options.gradients,
                                     static_cast<Index>(std::hash<std::string>()(options.kernel_name))});
   Geometry geometry;
   mesh.agree([&] {
@@ -116,19 +119,12 @@ PreparedPsi prepare(Space const& space, Mesh const& mesh, Geometry const& geomet
 }  // namespace disco
 
 template <class T>
-struct DiscoConv<T>::Plan {
-  Plan(disco::Mesh ranks, DiscoShards const& own) : mesh(std::move(ranks)), shards(own) {}
+struct DiscoConv<T>::Plan : disco::ForwardPass<T> {
+  Plan(disco::Mesh ranks, DiscoShards const& own) : disco::ForwardPass<T>{std::move(ranks)}, shards(own) {}
 
-  disco::Mesh mesh;
   DiscoShards shards;
-  disco::Problem problem;
-  disco::Entry const* entry = nullptr;
-  std::optional<disco::Halo<T>> halo;
   std::string algorithm;
-  /// A rank without output has none.
-  std::unique_ptr<disco::DiscoKernel<T>> kernel;
-  Buffer<Real<T>> bias;
-  Buffer<char> workspace;
+  std::optional<disco::BackwardPass<T>> backward;
 };
 
 template <class T>
@@ -155,17 +151,20 @@ DiscoConv<T>::DiscoConv(Space const& space, Comm const& polar, Comm const& azimu
   });
   problem.patch = split.patch(polar.rank(), azimuth.rank());
   problem.reach = ReachSummary(reach);
-  Index const planes = mesh.min(halo.sizes.most_planes(sizeof(T), options.workspace_bytes));
-  problem.pass = largest_pass(geometry.slabs(), geometry.group_channels(), planes);
+  problem.pass = largest_pass(problem, mesh.min(most_planes(problem, halo.sizes)));
 
   mesh.agree([&] {
     Entry const& entry = *plan_->entry;
     plan_->halo.emplace(space, halo, problem.pass.planes(), entry.form);
-    std::unique_ptr<DiscoKernel<T>> kernel = entry.make<T>(space, problem);
+    std::unique_ptr<DiscoKernel<T>> kernel = entry.make<T>(space, kernel_problem(problem));
     plan_->algorithm = entry.describe(*kernel);
+    if (options.gradients)
+      plan_->algorithm += "; " + plan_->backward.emplace(space, *plan_, prepared.rows, halo).algorithm();
     if (problem.idle()) return;
+    Index const backward_bytes = plan_->backward ? plan_->backward->workspace_bytes() : 0;
     plan_->bias = Buffer<Real<T>>("shardops::disco::bias", geometry.outputs);
-    plan_->workspace = Buffer<char>("shardops::disco::workspace", entry.memory(problem).workspace_bytes);
+    plan_->workspace =
+        Buffer<char>("shardops::disco::workspace", greater(entry.memory(problem).workspace_bytes, backward_bytes));
     // Vector kernels overrun their lines, and leftover denormals would slow them.
     zero_bytes(space, plan_->workspace.data(), plan_->workspace.size());
     kernel->set_psi(space, prepared.rows, halo.arcs);
@@ -185,7 +184,7 @@ DiscoConv<T>::~DiscoConv() = default;
 template <class T>
 void DiscoConv<T>::set_weights(Space const& space, In<T, 3> weight, In<Real<T>, 1> bias) {
   Region const region("shardops::disco::set_weights");
-  Plan const& plan = *plan_;
+  Plan& plan = *plan_;
   disco::Geometry const& geometry = plan.problem.geometry;
   plan.mesh.require_same("the shape of bias", shape_of(bias));
   plan.mesh.agree([&] {
@@ -194,6 +193,7 @@ void DiscoConv<T>::set_weights(Space const& space, In<T, 3> weight, In<Real<T>, 
   });
   if (!plan.kernel) return;
   plan.kernel->set_weights(space, weight);
+  if (plan.backward) plan.backward->set_weights(space, weight);
   Index const bytes = geometry.outputs * Index{sizeof(Real<T>)};
   bias.size() == 0 ? zero_bytes(space, plan.bias.data(), bytes)
                    : copy_bytes(space, plan.bias.data(), bias.data(), bytes);
@@ -210,15 +210,32 @@ void DiscoConv<T>::run(Space const& space, In<T, 4> x, Out<Real<T>, 4> y) {
   disco::Geometry const& geometry = plan.problem.geometry;
   Index const channels = geometry.group_channels();
   Index const points = side(x, 2) * side(x, 3);
-  auto const bias = view_of(plan.bias.data(), geometry.groups, geometry.group_outputs());
-  auto const slabs = reshaped(y, geometry.slabs(), geometry.group_outputs(), side(y, 2), side(y, 3));
+
   Progress progress(geometry.batch * geometry.channels * side(y, 2));
   if (plan.entry->form == Kernel::simd) space.fence();
   disco::for_each_pass({{0, geometry.slabs()}, {0, channels}}, plan.problem.pass, [&](disco::Pass const& pass) {
     auto const own = view_of(x.data() + pass.first_plane(channels) * points, pass.planes(), points);
     disco::Planes<T> const planes = plan.halo->exchange(space, plan.mesh, own);
-    if (plan.kernel) plan.kernel->run(space, {pass, planes, bias, slabs}, Workspace(plan.workspace), progress);
+    if (plan.kernel) plan.kernel->run(space, plan.operands(pass, planes, y), Workspace(plan.workspace), progress);
   });
+  if (plan.backward)
+    activate_values<Real<T>>(space, plan.entry->form, plan.problem.options.activation, reshaped(y, y.size()));
+}
+
+template <class T>
+void DiscoConv<T>::backward(Space const& space, In<T, 4> x, In<T, 4> grad_y, DiscoGradients<T> const& gradients) {
+  Region const region("shardops::disco::backward");
+  Plan const& plan = *plan_;
+  if (!plan.backward) throw InputError("gradients", "backward needs a plan that was made with the option gradients");
+  plan.mesh.require_same("which gradients are wanted", wanted_gradients(gradients));
+  plan.mesh.agree([&] {
+    disco::Geometry const& g = plan.problem.geometry;
+    require_shape("x", x, disco::as_shape(plan.shards.x));
+    require_shape("grad_y", grad_y, disco::as_shape(plan.shards.y));
+    require_gradient_shapes(gradients, shape_of(x), {g.outputs, g.group_channels(), g.filters}, shape_of(grad_y));
+  });
+  if (plan.entry->form == Kernel::simd) space.fence();
+  plan.backward->run(space, x, grad_y, gradients);
 }
 
 template <class T>

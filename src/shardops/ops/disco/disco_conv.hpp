@@ -40,6 +40,8 @@ struct DiscoGradients {
   /// Where ranks hold the same weights but different parts of y, each gets the sum over them all, or else just its own
   /// share of that sum.
   bool sum_over_ranks = true;
+  /// Gets what `run` would give, in the same call, so that halos travel once.
+  std::optional<Out<Real<T>, 4>> y{};
 };
 
 /// The discrete-continuous convolution on the sphere, for T = float, double or bfloat16.

@@ -17,7 +17,8 @@ struct Problem {
   int azimuth_ranks = 1;
   Element operand = Element::float32;
   DiscoConvOptions options;
-
+  /// Whether the kernel must be able to find the gradient of its weights.
+  bool weight_gradient = false;
   // The kernel is chosen before the members below are set, so all ranks choose the same.
   Patch patch{};
   ReachSummary reach{};
@@ -27,9 +28,12 @@ struct Problem {
   double wide_arcs = 0;
   /// The largest of the passes, each of which has an exchange of its own.
   Pass pass{};
+  /// Whether share_weights takes the place of set_weights.
+  bool shares_weights = false;
 
   /// A rank without output constructs its kernel, but only to ask for its method.
   bool idle() const { return geometry.batch == 0 || patch.out_rows.empty() || patch.out_columns.empty(); }
+  Index kept_weights() const { return shares_weights ? 0 : geometry.weights(); }
   Index operand_bytes() const { return size_of(operand); }
   Index real_bytes() const { return size_of(real_of(operand)); }
   /// What a kernel's workspace should stay within, beyond its working copies of x. The rest of the limit is for halos.
@@ -63,6 +67,8 @@ class DiscoKernel : public KernelBase<Problem> {
 
   /// Keeps its own form of weight [O, C / groups, K], in the order of `space` and without allocating.
   virtual void set_weights(Space const& space, In<T, 3> weight) = 0;
+  /// Uses the weights that another kernel of the same class keeps, now and later.
+  virtual void share_weights(DiscoKernel const& keeper) = 0;
 
   /// Adds the pass's part to y, in the order of `space`. The pass of a slab's first channels adds to the bias instead,
   /// and that of its last applies the activation. Advances `progress` by the planes times the output rows.

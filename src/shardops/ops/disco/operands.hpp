@@ -27,6 +27,13 @@ struct Operands {
   In<Real<T>, 2> bias;
   /// [slabs, O / groups, rows, columns]: all of the rank's output.
   Out<Real<T>, 4> y;
+  /// With Problem::weight_gradient, the gradient of the sum of cotangent * y is added to `weight_totals`
+  /// [O, C / groups * K], unless that is empty. y may then have a shape but no data, and is not made.
+  In<T, 4> cotangent{};
+  Out<double, 2> weight_totals{};
+
+  bool makes_y() const { return y.data() != nullptr; }
+  bool makes_weight_gradient() const { return weight_totals.size() > 0; }
 
   /// Where in `x` a channel of a slab is.
   Index plane(Index slab, Index channel) const {

@@ -7,8 +7,10 @@
 #include <memory>
 
 #include "shardops/core/error.hpp"
+#include "shardops/ops/conv3d/plan/gradient_sums.hpp"
 #include "shardops/ops/conv3d/plan/replicas.hpp"
 #include "shardops/run/adapters/conv3d_keys.hpp"
+#include "shardops/run/adapters/gradient_ports.hpp"
 
 namespace shardops::run {
 namespace {
@@ -65,14 +67,7 @@ std::vector<Box> x_boxes(Place const& place) {
   return boxes;
 }
 
-Box weight_box(Place const& place) {
-  conv3d::Decomposition const& decomposition = place.decomposition;
-  Box box = whole(decomposition.whole().weight_shape());
-  if (conv3d::splits_channels(decomposition.partition())) {
-    box[decomposition.partition() == Partition::output_channels ? 0 : 1] = decomposition.shard(place.rank);
-  }
-  return box;
-}
+Box weight_box(Place const& place) { return place.decomposition.weight_box(place.rank); }
 
 Box bias_box(Place const& place) { return {weight_box(place)[0]}; }
 
@@ -80,6 +75,36 @@ Box y_box(Place const& place) {
   Box box = place.decomposition.output_box(place.rank);
   box[0] = place.samples;
   return box;
+}
+
+/// Of the ranks that hold a part of an input, the first has its gradient as an output.
+Box owned_gradient(Place const& place, int world_rank, std::string const& name) {
+  conv3d::Decomposition const& decomposition = place.decomposition;
+  conv3d::Geometry const& whole = decomposition.whole();
+  bool const splits_outputs = decomposition.partition() == Partition::output_channels;
+  if (name == "x") {
+    Box box = whole.input_patch().box({0, whole.groups * whole.inputs});
+    box[0] = place.samples;
+    if (splits_outputs) box[1].begin = ceil_div(decomposition.shard(place.rank).begin, whole.outputs) * whole.inputs;
+    return box;
+  }
+  bool const is_split = name == "weight" ? conv3d::splits_channels(decomposition.partition()) : splits_outputs;
+  Box box = name == "weight" ? weight_box(place) : bias_box(place);
+  if (world_rank != (is_split ? place.rank : 0)) box[0] = {};
+  return box;
+}
+
+Cost gradient_sums_cost(conv3d::EvenReplicas const& replicas, int rank, int ranks) {
+  Place const place = replicas.place_of(rank);
+  std::vector<Range> held;
+  if (place.decomposition.partition() == Partition::output_channels) {
+    Index const inputs = place.decomposition.whole().inputs;
+    for (int other = 0; other < place.decomposition.ranks(); ++other) {
+      Range const groups = place.decomposition.groups(other);
+      held.push_back({groups.begin * inputs, groups.end * inputs});
+    }
+  }
+  return gradient_sums_cost(place.decomposition, place.rank, held, conv3d::sums_weights(replicas.list()), rank, ranks);
 }
 
 std::string in_words(Conv3dReplica const& replica) {
@@ -109,13 +134,27 @@ Plan plan_of(Comm const& comm, conv3d::EvenReplicas const& replicas, Conv3dOptio
   Out<Real<T>, 5> const y = outputs["y"].view<Real<T>, 5>();
   std::string algorithm = comm.broadcast(convolution->algorithm(), 0);
   if (comm.size() > 1) algorithm += "; " + in_words(replicas.list());
-  return {[convolution, x, y](Space const& space) { convolution->run(space, x, y); }, algorithm, {}};
+  if (!options.gradients)
+    return {[convolution, x, y](Space const& space) { convolution->run(space, x, y); }, algorithm, {}};
+
+  GradientShards const shards(inputs, outputs);
+  Shape const weight_shape = extents(inputs["weight"].boxes[0]);
+  Conv3dGradients<T> const gradients{shards.view<Real<T>, 5>("x", shape),
+                                     shards.view<Real<T>, 5>("weight", weight_shape),
+                                     shards.view<Real<T>, 1>("bias", {weight_shape[0]}), true, y};
+  auto const both_passes = [convolution, x, grad_y = inputs["grad_y"].view<T, 5>(), gradients,
+                            shards](Space const& space) {
+    convolution->backward(space, x, grad_y, gradients);
+    shards.deliver(space);
+  };
+  return {both_passes, algorithm, {}};
 }
 
 Blueprint draft(deck::Keys const& keys, StepContext& context) {
   Shape const x_shape = context.shape(keys, "x", {"B", "C", "T", "H", "W"}, true);
   Conv3dSettings settings = conv3d_settings(keys, context, x_shape);
   settings.options.kernel_name = kernel_name_of(keys);
+  settings.options.gradients = keys.has("grad_y");
   Shape const& weight_shape = settings.weight_shape;
   auto const geometry = conv3d::geometry_of(x_shape, weight_shape, settings.options);
   Element const operand = context.precision();
@@ -141,6 +180,17 @@ Blueprint draft(deck::Keys const& keys, StepContext& context) {
     Place const place = replicas->place_of(rank);
     return place.decomposition.cost(place.rank);
   };
+  if (settings.options.gradients) {
+    add_gradient_ports(
+        blueprint, keys, context, {"B", "O", "T'", "H'", "W'"},
+        [replicas](std::string const& name, int rank) { return owned_gradient(replicas->place_of(rank), rank, name); });
+    blueprint.cost = [passes = blueprint.cost, inputs = blueprint.inputs, outputs = blueprint.outputs, replicas,
+                      ranks = context.ranks()](int rank) {
+      Cost const own = passes(rank), sums = gradient_sums_cost(*replicas, rank, ranks);
+      return Cost{own.workspace_bytes + sums.workspace_bytes + gradient_shards_bytes(inputs, outputs, rank),
+                  own.sent_bytes + sums.sent_bytes};
+    };
+  }
   // Where input channels are split, the ranks that convolve are not those that get y.
   blueprint.is_idle = [replicas](int rank) {
     Place const place = replicas->place_of(rank);
@@ -163,6 +213,7 @@ Adapter conv3d_adapter() {
                            "what the ranks split; auto takes samples first, and then the cheapest")
                      .one_of({"auto", "input_channels", "output_channels", "space", "batch"})
                      .defaults_to("\"auto\""));
+  keys.push_back(grad_y_key());
   return {{"conv3d", "3-D convolution, as torch.nn.functional.conv3d; makes y [B, O, T', H', W']", keys},
           draft,
           conv3d::kernels().names()};

@@ -3,6 +3,7 @@
 #include <exception>
 #include <memory>
 
+#include "shardops/comm/rank_sum.hpp"
 #include "shardops/core/error.hpp"
 #include "shardops/ops/disco/disco_conv.hpp"
 #include "shardops/ops/disco/plan/grid.hpp"
@@ -10,6 +11,7 @@
 #include "shardops/run/adapter.hpp"
 #include "shardops/run/adapters/activation_key.hpp"
 #include "shardops/run/adapters/disco_coordinates.hpp"
+#include "shardops/run/adapters/gradient_ports.hpp"
 
 namespace shardops::run {
 namespace {
@@ -58,7 +60,7 @@ deck::Schema schema() {
            Key("algorithm", Type::choice, "which of the two sums comes first")
                .one_of({"auto", "filters_first", "weights_first"})
                .defaults_to("\"auto\""),
-           activation_key()}};
+           activation_key(), grad_y_key()}};
 }
 
 /// The filter to build, or nothing if psi is given.
@@ -117,6 +119,41 @@ struct Settings {
   Split split;
 };
 
+/// All the job's ranks sum the parameters' gradients at once, whatever their meshes.
+template <class T>
+auto both_passes(std::shared_ptr<DiscoConv<T>> const& layer, Comm const& comm, Shards const& inputs,
+                 Shards const& outputs) {
+  using R = Real<T>;
+  In<T, 4> const x = inputs["x"].view<T, 4>(), grad_y = inputs["grad_y"].view<T, 4>();
+  Shape const weight = extents(inputs["weight"].boxes[0]);
+  GradientShards const shards(inputs, outputs);
+  DiscoGradients<T> const gradients{shards.view<R, 4>("x", shape_of(x)), shards.view<R, 3>("weight", weight),
+                                    shards.view<R, 1>("bias", {weight[0]}), false, outputs["y"].view<R, 4>()};
+  return [=, sum = RankSum<R>(volume(weight), comm.size())](Space const& space) {
+    layer->backward(space, x, grad_y, gradients);
+    if (gradients.weight) sum.run(space, comm, Range{0, comm.size()}, reshaped(*gradients.weight, volume(weight)));
+    if (gradients.bias) sum.run(space, comm, Range{0, comm.size()}, *gradients.bias);
+    shards.deliver(space);
+  };
+}
+
+void add_gradients(Blueprint& blueprint, Keys const& keys, StepContext& context, Shape const& x, Shape const& weight,
+                   Index biases) {
+  add_gradient_ports(blueprint, keys, context, {"B", "O", "H'", "W'"}, [=](std::string const& name, int rank) {
+    Box box = whole(name == "x" ? x : name == "weight" ? weight : Shape{biases});
+    if (name != "x" && rank != 0) box[0] = {};
+    return box;
+  });
+  blueprint.cost = [=, passes = blueprint.cost, inputs = blueprint.inputs, outputs = blueprint.outputs,
+                    ranks = context.ranks(), real = real_of(context.precision())](int rank) {
+    Cost cost = passes(rank);
+    Cost const sum = rank_sum_cost(volume(weight), ranks, rank, real);
+    cost.workspace_bytes += sum.workspace_bytes + gradient_shards_bytes(inputs, outputs, rank);
+    cost.sent_bytes += sum.sent_bytes + rank_sum_cost(biases, ranks, rank, real).sent_bytes;
+    return cost;
+  };
+}
+
 template <class T>
 Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Shards const& outputs) {
   Out<T, 4> const x = inputs["x"].view<T, 4>();
@@ -147,6 +184,7 @@ Plan build(Settings const& settings, Comm const& comm, Shards const& inputs, Sha
   comm.agree([&] {
     if (refusal) std::rethrow_exception(refusal);
   });
+  if (settings.options.gradients) return {both_passes(layer, comm, inputs, outputs), layer->algorithm(), {}};
   return {[layer, x, y](Space const& space) { layer->run(space, x, y); }, layer->algorithm(), {}};
 }
 
@@ -179,6 +217,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   settings.options.transpose = keys.flag("transpose");
   settings.options.algorithm = keys.choice<DiscoAlgorithm>("algorithm");
   settings.options.activation = keys.choice<Activation>("activation");
+  settings.options.gradients = keys.has("grad_y");
   settings.options.kernel = context.kernel();
   settings.options.tf32 = context.tf32();
   settings.options.workspace_bytes = context.workspace_bytes(settings.options.workspace_bytes);
@@ -220,6 +259,7 @@ Blueprint draft(Keys const& keys, StepContext& context) {
   blueprint.decomposition = split->describe();
   blueprint.flops = nominal_flops(sparsity);
   blueprint.cost = [split](int rank) { return split->cost(rank); };
+  if (settings.options.gradients) add_gradients(blueprint, keys, context, x, weight, bias.empty() ? 0 : bias[0]);
   blueprint.build = [settings, operand](Comm const& comm, Shards const& inputs, Shards const& outputs) {
     return visit_real(operand, [&](auto value) { return build<decltype(value)>(settings, comm, inputs, outputs); });
   };

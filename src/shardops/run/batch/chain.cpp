@@ -8,7 +8,9 @@ namespace {
 /// 0 if the step cannot be cut.
 Index samples_of(JobStep const& step) {
   Blueprint const& blueprint = step.blueprint;
-  auto const can_cut = [](Port const& port) { return port.sample_axis >= 0 || port.is_mean_over_samples; };
+  auto const can_cut = [](Port const& port) {
+    return port.sample_axis >= 0 || port.is_mean_over_samples || port.is_sum_over_samples;
+  };
   if (!std::all_of(blueprint.outputs.begin(), blueprint.outputs.end(), can_cut)) return 0;
   for (Port const& input : blueprint.inputs) {
     if (input.sample_axis >= 0) return input.shape[input.sample_axis];

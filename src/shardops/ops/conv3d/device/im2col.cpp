@@ -1,8 +1,8 @@
 // Unfolds a piece of x into columns, and multiplies each group's columns by its weights. A pointwise filter needs no
 // unfolding where x and y are matrices as they lie.
 
+#include "shardops/ops/conv3d/device/im2col.hpp"
 #include "shardops/exec/gemm/gemm.hpp"
-#include "shardops/ops/conv3d/device/common.hpp"
 #include "shardops/ops/conv3d/device/samples.hpp"
 
 namespace shardops::conv3d {
@@ -22,24 +22,13 @@ struct Im2colViews {
   Out<Real<T>, 5> sums;
 };
 
-template <class T>
-void im2col(Space const& space, Operands<T> const& operands, Out<T, 6> columns) {
-  for_each(
-      space, "shardops::conv3d::im2col", grid_over(side(columns, 0), operands.patch),
-      KOKKOS_LAMBDA(Index channel, Index b, Index t, Index h, Index w) {
-        Index tap = 0;
-        operands.for_each_tap(
-            channel, position_in(operands.patch, b, t, h, w),
-            [&](Index /*kt*/, Index /*kh*/, Index /*kw*/, T value) { columns(channel, tap++, b, t, h, w) = value; });
-      });
-}
-
 /// Whether the tensor has the patch, with each channel's positions of an item one after another.
 template <class T>
 bool is_matrix(Subtensor<T> const& tensor, Patch const& patch) {
   Range const frames = patch.sides[0];
   return intersect(tensor.held(0), frames) == frames && tensor.held(1) == patch.sides[1] &&
-         tensor.held(2) == patch.sides[2];
+         tensor.held(2) == patch.sides[2] && tensor.stride(3) == patch.sides[2].size() &&
+         tensor.stride(2) == patch.sides[1].size() * patch.sides[2].size();
 }
 
 /// `y` is [batch, channel, position].
@@ -93,10 +82,7 @@ class DeviceIm2col final : public Conv3dKernel<T> {
 
  private:
   void multiply(Space const& space, Product<T, Real<T>> const& product, Batch const& batch) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (tf32_) return gemm_tf32(space, product, batch);
-    }
-    gemm<T>(space, product, batch);
+    multiply_columns<T>(space, product, batch, tf32_);
   }
 
   void run_pointwise(Space const& space, Operands<T> const& operands) const {

@@ -17,10 +17,15 @@ class HaloExchange {
 
   BlockGrid const& blocks() const { return blocks_; }
 
-  /// Collective. Returns what the rank's slab of this `round` reads, which lasts until the next call.
-  HaloedInput<T> fetch(Space const& space, Comm const& comm, Subtensor<T const> const& own, Index round) const;
+  /// Collective. Starts the halos of a round on their way.
+  [[nodiscard]] Transfer start(Space const& space, Comm const& comm, Subtensor<T const> const& own, Index round) const;
+
+  /// Once they have come, returns what the rank's slab reads, which lasts until the next round starts.
+  HaloedInput<T> assemble(Space const& space, Subtensor<T const> const& own, Index round) const;
 
  private:
+  void copy_overlap(Space const& space, T* to, Patch const& to_patch, T const* from, Patch const& from_patch) const;
+
   BlockGrid const& blocks_;
   int first_rank_;
   int rank_;

@@ -15,10 +15,10 @@ void require_same_options(Group const& group, Conv3dOptions const& options) {
   group.require_same("stride", listed(options.stride));
   group.require_same("padding", listed(options.padding));
   group.require_same("dilation", listed(options.dilation));
-  group.require_same(
-      "[groups, padding_mode, causal, algorithm, workspace_bytes, activation]",
-      Shape{options.groups, static_cast<Index>(options.padding_mode), options.causal ? 1 : 0,
-            static_cast<Index>(options.algorithm), options.workspace_bytes, static_cast<Index>(options.activation)});
+  group.require_same("[groups, padding_mode, causal, algorithm, workspace_bytes, activation, gradients]",
+                     Shape{options.groups, static_cast<Index>(options.padding_mode), options.causal ? 1 : 0,
+                           static_cast<Index>(options.algorithm), options.workspace_bytes,
+                           static_cast<Index>(options.activation), options.gradients ? 1 : 0});
 }
 
 /// What can be checked of a shard before the whole is known.

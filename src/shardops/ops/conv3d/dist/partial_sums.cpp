@@ -30,7 +30,8 @@ PartialSums<R>::PartialSums(Decomposition const& decomposition, int first_rank, 
 
 template <class R>
 void PartialSums<R>::run(Space const& space, Comm const& comm,
-                         FunctionRef<void(Patch const&, Subtensor<R> const&)> compute, Subtensor<R> const& y) const {
+                         FunctionRef<void(Patch const&, Subtensor<R> const&)> compute, Subtensor<R> const& y,
+                         Activation activation) const {
   Tiling const slabs = decomposition_.slabs();
   bool const replicated = decomposition_.partition() == Conv3dPartition::input_channels;
   Index const channels = decomposition_.whole().groups * decomposition_.whole().outputs;
@@ -44,7 +45,7 @@ void PartialSums<R>::run(Space const& space, Comm const& comm,
       compute(slabs[i], subtensor(partial, channels, slabs[i], AxisOrder::channels_first));
     if (replicated && exists(i - 2)) {
       gather.wait();
-      store(space, slabs[i - 2], y);
+      store(space, slabs[i - 2], y, activation);
     }
     if (exists(i - 1)) {
       scatter.wait();
@@ -53,9 +54,9 @@ void PartialSums<R>::run(Space const& space, Comm const& comm,
       add_parts<R>(space, view_of(incoming_, decomposition_.contributors(), own.size()),
                    Kokkos::subview(view_of(sums_), span(replicated ? own : Range{0, own.size()})));
       if (replicated) {
-        gather = start_gather(space, comm, positions);
+        gather = start_all_gather(space, comm, decomposition_, first_rank_, sums_.data(), positions);
       } else {
-        store(space, slabs[i - 1], y);
+        store(space, slabs[i - 1], y, activation);
       }
     }
     if (exists(i)) scatter = start_scatter(space, comm, partial, slabs[i].size());
@@ -77,25 +78,10 @@ Transfer PartialSums<R>::start_scatter(Space const& space, Comm const& comm, R c
 }
 
 template <class R>
-Transfer PartialSums<R>::start_gather(Space const& space, Comm const& comm, Index positions) const {
-  std::vector<Send> sends;
-  std::vector<Receive> receives;
-  Range const own = decomposition_.summed_by(rank_, positions);
-  for (int peer = 0; peer < decomposition_.ranks(); ++peer) {
-    if (peer == rank_) continue;
-    Range const theirs = decomposition_.summed_by(peer, positions);
-    sends.emplace_back(first_rank_ + peer, sums_.data() + own.begin, own.size());
-    receives.emplace_back(first_rank_ + peer, sums_.data() + theirs.begin, theirs.size());
-  }
-  return comm.start(space, sends, receives);
-}
-
-template <class R>
-void PartialSums<R>::store(Space const& space, Patch const& slab, Subtensor<R> const& y) const {
+void PartialSums<R>::store(Space const& space, Patch const& slab, Subtensor<R> const& y, Activation activation) const {
   In<R, 1> const bias = bias_.view();
   Extent const extent = slab.extent();
   In<R, 5> const sums = view_of(sums_, side(bias, 0), extent[0], extent[1], extent[2], extent[3]);
-  Activation const activation = decomposition_.options().activation;
   if (kernel_ == Kernel::team) return store_with_bias<R>(space, sums, bias, activation, slab, y);
   Tiling const items(slab, {1, extent[1], extent[2], extent[3]});
   host_for("shardops::conv3d::store", side(bias, 0) * items.count(), [&](Index task, int /*worker*/) {

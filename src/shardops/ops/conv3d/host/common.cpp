@@ -1,6 +1,6 @@
 #include "shardops/ops/conv3d/host/common.hpp"
 
-#include "shardops/exec/activation_simd.hpp"
+#include "shardops/exec/activation/activation_simd.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/target_simd.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"

@@ -11,25 +11,6 @@ namespace shardops::conv3d {
 namespace {
 
 template <class T>
-void read_strips(Operands<T> const& operands, Patch const& patch, Range channels, BlockLayout const& layout,
-                 Real<T>* to) {
-  auto const samples = [&](int axis, Strips const& strips, Index strip) {
-    Axis const& along = operands.geometry.axes[axis];
-    Index const needed = patch.sides[axis].size() + (along.kernel - 1 - strip) / strips.count * strips.shift;
-    return Samples{along.sample(patch.sides[axis].begin, strip), along.stride, strips.length, needed};
-  };
-  for (Index i = 0; i < layout.t.count; ++i) {
-    for (Index j = 0; j < layout.h.count; ++j) {
-      for (Index k = 0; k < layout.w.count; ++k, to += layout.strip) {
-        read_samples(operands, patch.batch.begin, channels,
-                     {samples(0, layout.t, i), samples(1, layout.h, j), samples(2, layout.w, k)},
-                     {to, layout.channel_pitch, layout.frame, layout.w.length});
-      }
-    }
-  }
-}
-
-template <class T>
 simd::RowsAhead rows_of(Subtensor<T> const& block, Patch const& patch, Range channels) {
   if (patch.size() == 0 || channels.empty()) return {};
   Index const bytes = sizeof(T);

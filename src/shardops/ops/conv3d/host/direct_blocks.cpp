@@ -17,15 +17,6 @@ bool suits_rows(Geometry const& geometry) {
          3 * geometry.axes[2].kernel <= usual_depth;
 }
 
-/// As few as the stride allows, unless the taps are so far apart that one for each copies less.
-Index fewest_strips(Axis const& axis, Index outputs) {
-  Index const phases = lesser(axis.kernel, axis.stride / std::gcd(axis.stride, axis.dilation));
-  auto const copied = [&](Index strips) {
-    return static_cast<double>(strips) * static_cast<double>(Strips(axis, strips, outputs).length);
-  };
-  return copied(phases) < copied(axis.kernel) ? phases : axis.kernel;
-}
-
 /// Cycles for one term of all sums of a block.
 double term_cycles(BlockLayout const& layout, Index rows, double outputs, bool aligned) {
   if (layout.by_rows) return real(layout.runs * layout.vectors * (rows + 1 + rows % 4)) * greater(0.55 * outputs, 1.0);
@@ -63,6 +54,14 @@ DirectBlocks weigh(DirectBlocks blocks, Geometry const& geometry, Extent const& 
 }
 
 }  // namespace
+
+Index fewest_strips(Axis const& axis, Index outputs) {
+  Index const phases = lesser(axis.kernel, axis.stride / std::gcd(axis.stride, axis.dilation));
+  auto const copied = [&](Index strips) {
+    return static_cast<double>(strips) * static_cast<double>(Strips(axis, strips, outputs).length);
+  };
+  return copied(phases) < copied(axis.kernel) ? phases : axis.kernel;
+}
 
 DirectBlocks choose_direct_blocks(Problem const& problem) {
   Geometry const& geometry = problem.geometry;

@@ -32,6 +32,9 @@ DirectBlocks choose_direct_blocks(Problem const& problem);
 /// With short sums, writing y takes long enough to be worth fetching it beforehand.
 bool fetches_y(Geometry const& geometry);
 
+/// As few Strips as the stride allows, unless the taps are so far apart that one for each copies less.
+Index fewest_strips(Axis const& axis, Index outputs);
+
 /// An axis of a block, copied so that consecutive outputs read consecutive values. Strip i has every stride-th sample
 /// from tap i on. Taps whose samples fall on the same strip share it, each starting `shift` further along.
 struct Strips {
@@ -68,5 +71,25 @@ struct BlockLayout {
   Index sums_frame = 0;
   Index sums_pitch = 0;
 };
+
+/// Copies what the outputs `patch` read in some channels.
+template <class T>
+void read_strips(Operands<T> const& operands, Patch const& patch, Range channels, BlockLayout const& layout,
+                 Real<T>* to) {
+  auto const samples = [&](int axis, Strips const& strips, Index strip) {
+    Axis const& along = operands.geometry.axes[axis];
+    Index const needed = patch.sides[axis].size() + (along.kernel - 1 - strip) / strips.count * strips.shift;
+    return Samples{along.sample(patch.sides[axis].begin, strip), along.stride, strips.length, needed};
+  };
+  for (Index i = 0; i < layout.t.count; ++i) {
+    for (Index j = 0; j < layout.h.count; ++j) {
+      for (Index k = 0; k < layout.w.count; ++k, to += layout.strip) {
+        read_samples(operands, patch.batch.begin, channels,
+                     {samples(0, layout.t, i), samples(1, layout.h, j), samples(2, layout.w, k)},
+                     {to, layout.channel_pitch, layout.frame, layout.w.length});
+      }
+    }
+  }
+}
 
 }  // namespace shardops::conv3d

@@ -8,6 +8,7 @@
 
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"
+#include "shardops/ops/conv3d/host/winograd_frames.hpp"
 #include "shardops/ops/conv3d/winograd_gains.hpp"
 
 namespace shardops::conv3d {
@@ -35,40 +36,10 @@ struct Stages {
   }
 
   void transform_input(Index vector, Index frame, Workspace scratch) const {
-    Index const lanes = layout.lanes;
-    Index const rows = layout.height * tile_side + 2;
-    Index const columns = layout.width * tile_side + 2;
-    R* const planes = scratch.take<R>(lanes, layout.plane).data();
-    R* const samples = scratch.take<R>(layout.plane, lanes).data();
-    R* const halfway = scratch.take<R>(tile_span, columns, lanes).data();
-
-    auto const along = [&](int axis, Index skipped, Index count) {
-      Range const side = operands.patch.sides[axis];
-      return Samples{operands.geometry.axes[axis].sample(side.begin) + skipped, 1, count,
-                     clamped<Index>(side.size() + 2 - skipped, 0, count)};
-    };
     Range const present = channels(operands.geometry.inputs, vector);
-    read_samples(operands, operands.patch.batch.begin, present,
-                 {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)}, {planes, layout.plane, 0, columns});
-    std::fill(planes + present.size() * layout.plane, planes + lanes * layout.plane, R{0});
-    std::array<R, 16> present_gains{};
-    std::copy_n(gains + present.begin, present.size(), present_gains.begin());
-    copy.interleave(planes, layout.plane, round_up(rows * columns, lanes), samples, present_gains.data(),
-                    magnitudes + (vector * layout.input_frames() + frame) * layout.plane);
-
-    Index const row = columns * lanes;
-    R* const to = inputs + (vector * layout.input_frames() + frame) * layout.frame;
-    for (Index i = 0; i < layout.height; ++i) {
-      kernels.forward({tile_side,
-                       {1, 1, columns},
-                       {samples + i * tile_side * row, row, {0, 0, lanes}},
-                       {halfway, row, {0, 0, lanes}}});
-      kernels.forward(
-          {tile_side,
-           {1, tile_span, layout.width},
-           {halfway, lanes, {0, row, tile_side * lanes}},
-           {to + i * layout.width * lanes, layout.input_point, {0, tile_span * layout.input_point, lanes}}});
-    }
+    Index const number = vector * layout.input_frames() + frame;
+    transform_frame<T>(operands, layout, {present, frame, gains + present.begin},
+                       {inputs + number * layout.frame, magnitudes + number * layout.plane}, scratch);
   }
 
   /// The convolution along T at one point, for some panels of outputs. `next_point` is the one to fetch meanwhile.

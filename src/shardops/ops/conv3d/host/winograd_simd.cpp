@@ -68,11 +68,33 @@ HWY_INLINE void to_outputs(V const* points, V* y) {
   }
 }
 
-template <bool Forward, int Outputs, class R>
+template <int Outputs, class V>
+HWY_INLINE void spread_outputs(V const* y, V* points) {
+  points[0] = y[0];
+  points[Outputs + 1] = y[Outputs - 1];
+  if constexpr (Outputs == 4) {
+    for (int far = 0; far < 2; ++far) {
+      double const at = far == 1 ? b : a;
+      V const even = scaled_add(at * at, y[2], y[0]);
+      V const odd = scaled_add(at * at, y[3], y[1]);
+      points[1 + 2 * far] = scaled_add(at, odd, even);
+      points[2 + 2 * far] = scaled_add(-at, odd, even);
+    }
+  } else if constexpr (Outputs == 2) {
+    points[1] = y[0] + y[1];
+    points[2] = y[0] - y[1];
+  } else {
+    points[1] = y[0];
+  }
+}
+
+enum class Direction { forward, inverse, spread };
+
+template <Direction Way, int Outputs, class R>
 void transform_all(Transform<R> const work) {
   hn::ScalableTag<R> const d;
-  constexpr int reads = Outputs + 2;
-  constexpr int writes = Forward ? reads : Outputs;
+  constexpr int reads = Way == Direction::spread ? Outputs : Outputs + 2;
+  constexpr int writes = Way == Direction::inverse ? Outputs : Outputs + 2;
   for (Index i = 0; i < work.counts[0]; ++i) {
     for (Index j = 0; j < work.counts[1]; ++j) {
       R const* from = work.from.data + i * work.from.strides[0] + j * work.from.strides[1];
@@ -82,8 +104,10 @@ void transform_all(Transform<R> const work) {
         hn::Vec<decltype(d)> out[writes];
         HWY_UNROLL(6)
         for (int p = 0; p < reads; ++p) in[p] = hn::Load(d, from + p * work.from.point);
-        if constexpr (Forward) {
+        if constexpr (Way == Direction::forward) {
           to_points<Outputs>(in, out);
+        } else if constexpr (Way == Direction::spread) {
+          spread_outputs<Outputs>(in, out);
         } else {
           to_outputs<Outputs>(in, out);
         }
@@ -94,11 +118,11 @@ void transform_all(Transform<R> const work) {
   }
 }
 
-template <bool Forward, class R>
+template <Direction Way, class R>
 void transform(Transform<R> const& work) {
-  if (work.outputs == 4) return transform_all<Forward, 4>(work);
-  if (work.outputs == 2) return transform_all<Forward, 2>(work);
-  transform_all<Forward, 1>(work);
+  if (work.outputs == 4) return transform_all<Way, 4>(work);
+  if (work.outputs == 2) return transform_all<Way, 2>(work);
+  transform_all<Way, 1>(work);
 }
 
 /// Fetches a Lookahead into the level-2 cache in equal steps. Addresses are integers, as it may pass the end.
@@ -208,8 +232,53 @@ void multiply(PanelProduct<R> const& product) {
   multiply_slices<panel_vectors>(product);
 }
 
+/// For the vectors of b from `first` on, which stay in the level-1 cache while a passes, half a vector at a time.
+template <int Vectors, class R>
+HWY_NOINLINE void accumulate_panel(OuterProducts<R> const& products, Index first) {
+  if constexpr (Vectors > 1) {
+    if (products.b_vectors - first < Vectors) return accumulate_panel<Vectors - 1>(products, first);
+  }
+  hn::ScalableTag<R> const d;
+  constexpr Index lanes = hn::MaxLanes(d);
+  constexpr int height = static_cast<int>(lesser<Index>(lanes, tile_rows == 12 ? 8 : 4));
+  Index const pitch = products.rows * lanes, width = products.b_vectors * lanes;
+  for (Index channel = 0; channel < products.a_vectors * lanes; channel += height) {
+    R const* const left = products.a + channel / lanes * pitch + channel % lanes;
+    R const* const right = products.b + first * pitch;
+    R* const sums = products.c + channel * width + first * lanes;
+    hn::Vec<decltype(d)> tile[height * Vectors];
+    HWY_UNROLL(24)
+    for (int i = 0; i < height * Vectors; ++i) {
+      tile[i] = hn::Zero(d);
+      __builtin_prefetch(sums + i / Vectors * width + i % Vectors * lanes, 1, 2);
+    }
+    for (Index row = 0; row < pitch; row += lanes) {
+      hn::Vec<decltype(d)> values[Vectors];
+      HWY_UNROLL(3)
+      for (int v = 0; v < Vectors; ++v) values[v] = hn::Load(d, right + v * pitch + row);
+      HWY_UNROLL(8)
+      for (int i = 0; i < height; ++i) {
+        auto const factor = hn::Set(d, left[row + i]);
+        HWY_UNROLL(3)
+        for (int v = 0; v < Vectors; ++v) tile[i * Vectors + v] = hn::MulAdd(factor, values[v], tile[i * Vectors + v]);
+      }
+    }
+    HWY_UNROLL(24)
+    for (int i = 0; i < height * Vectors; ++i) {
+      R* const to = sums + i / Vectors * width + i % Vectors * lanes;
+      hn::Store(hn::Add(tile[i], hn::Load(d, to)), d, to);
+    }
+  }
+}
+
 template <class R>
-constexpr WinogradKernels<R> kernels{transform<true, R>, transform<false, R>, multiply<R>};
+void accumulate(OuterProducts<R> const& products) {
+  for (Index first = 0; first < products.b_vectors; first += 3) accumulate_panel<3>(products, first);
+}
+
+template <class R>
+constexpr WinogradKernels<R> kernels{transform<Direction::forward, R>, transform<Direction::inverse, R>, multiply<R>,
+                                     transform<Direction::spread, R>, accumulate<R>};
 
 }  // namespace
 

@@ -50,6 +50,18 @@ struct PanelProduct {
   Lookahead ahead[2];
 };
 
+/// c [a_vectors * lanes][b_vectors * lanes] += the sum over the rows of a [a_vectors][rows][lanes] times b, which lies
+/// in the same way.
+template <class R>
+struct OuterProducts {
+  R const* a;
+  R const* b;
+  R* c;
+  Index rows;
+  Index a_vectors;
+  Index b_vectors;
+};
+
 template <class R>
 struct WinogradKernels {
   /// From samples to points.
@@ -57,6 +69,9 @@ struct WinogradKernels {
   /// From points to outputs.
   void (*inverse)(Transform<R> const& transform);
   void (*multiply)(PanelProduct<R> const& product);
+  /// The transpose of `inverse`: from the outputs' gradients to points.
+  void (*spread)(Transform<R> const& transform);
+  void (*accumulate)(OuterProducts<R> const& products);
 };
 
 template <class R>

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "shardops/ops/conv3d/plan/winograd.hpp"
+
 namespace shardops::conv3d {
 namespace {
 
@@ -92,6 +94,10 @@ void BlockGrid::count_reads_in_slabs(int axis) {
       part.in_slabs = part.at_once;
       continue;
     }
+    Range const slabs{0, ceil_div(part.output.size(), size)};
+    for (Range const window : {Range{0, part.input.begin}, Range{part.input.end, whole_.axes[axis].input}}) {
+      part.in_slabs.borrowed += total_needed(whole_, axis, window, part.output, size, slabs);
+    }
     for (Part const& reader : parts_[axis]) {
       if (intersect(whole_.needed(axis, reader.output), part.input).empty()) continue;
       (&reader == &part ? part.in_slabs.own : part.in_slabs.lent) +=
@@ -142,10 +148,21 @@ Patch BlockGrid::slab(int rank, Index round) const {
   return slab;
 }
 
-Patch BlockGrid::needed(int rank, Index round) const {
-  Patch patch = slab(rank, round);
-  for (int axis = 0; axis < 3; ++axis) patch.sides[axis] = whole_.needed(axis, patch.sides[axis]);
-  return patch;
+Patch BlockGrid::needed(int rank, Index round) const { return whole_.needed(slab(rank, round)); }
+
+Patch BlockGrid::interior(int rank, Index round) const {
+  Patch const all = slab(rank, round), own = input_patch(rank);
+  Patch inner = all;
+  for (int axis = 0; axis < 3; ++axis) {
+    Range& side = inner.sides[axis];
+    auto const reads = [&](Index output) { return whole_.needed(axis, {output, output + 1}); };
+    while (!side.empty() && reads(side.begin).begin < own.sides[axis].begin) side.begin += tile_side;
+    // Back to the edge of a tile.
+    while (!side.empty() && reads(side.end - 1).end > own.sides[axis].end)
+      side.end -= (side.size() - 1) % tile_side + 1;
+    side.end = greater(side.begin, side.end);
+  }
+  return 2 * inner.size() >= all.size() ? inner : Patch{};
 }
 
 std::vector<Halo> BlockGrid::halos(int rank, Range samples, FunctionRef<Range(int, Part const&)> shared) const {
@@ -185,6 +202,13 @@ Buffers BlockGrid::buffers(int rank) const {
   auto const [outgoing, incoming, assembled] = buffer_values(slab_, {t->at_once, h->at_once, w->at_once});
   auto const count = [](double values) { return static_cast<Index>(lesser(values, 0x1p62)); };
   return {count(outgoing), count(incoming), count(assembled)};
+}
+
+double BlockGrid::received_values(int rank) const {
+  auto const [t, h, w] = parts_of(rank);
+  return real(whole_.batch * channels()) *
+         size_of_margin({t->in_slabs.own, h->in_slabs.own, w->in_slabs.own},
+                        {t->in_slabs.borrowed, h->in_slabs.borrowed, w->in_slabs.borrowed});
 }
 
 double BlockGrid::sent_values(int rank) const {

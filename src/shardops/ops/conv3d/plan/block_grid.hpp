@@ -43,12 +43,16 @@ class BlockGrid {
   Patch slab(int rank, Index round) const;
   /// The box of x within which that slab reads.
   Patch needed(int rank, Index round) const;
+  /// The part of the slab that can be computed while the halos travel, in whole Winograd tiles. It is empty where it
+  /// would be less than half.
+  Patch interior(int rank, Index round) const;
   std::vector<Halo> halos_received(int rank, Index round) const;
   std::vector<Halo> halos_sent(int rank, Index round) const;
 
   Buffers buffers(int rank) const;
   /// In all rounds.
   double sent_values(int rank) const;
+  double received_values(int rank) const;
 
  private:
   /// Samples along one axis.
@@ -60,7 +64,7 @@ class BlockGrid {
     Range input;
     Range output;
     Reads at_once;
-    /// Summed over the slabs, which overlap. `borrowed` is not counted.
+    /// Summed over the slabs, which overlap.
     Reads in_slabs;
   };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shardops/ops/conv3d/backward/local_gradients.hpp"
+
 namespace shardops::conv3d {
 namespace {
 
@@ -80,8 +82,48 @@ KernelMemory const& Decomposition::memory(Piece const& piece, int rank) const {
   std::array<Index, 7> const key{local.geometry.groups, local.geometry.inputs, local.geometry.outputs, local.extent[0],
                                  local.extent[1],       local.extent[2],       local.extent[3]};
   auto found = memories_.find(key);
-  if (found == memories_.end()) found = memories_.emplace(key, kernels().choose(local).memory(local)).first;
-  return found->second;
+  if (found != memories_.end()) return found->second;
+  KernelMemory memory = kernels().choose(local).memory(local);
+  if (options_.gradients) {
+    KernelMemory const backward = local_gradients_memory(gradient_problem(piece, rank), has_gradient_rounds());
+    memory = {memory.held_bytes + backward.held_bytes, greater(memory.workspace_bytes, backward.workspace_bytes)};
+  }
+  return memories_.emplace(key, memory).first->second;
+}
+
+Problem Decomposition::gradient_problem(Piece const& piece, int rank) const {
+  Problem local = problem(piece, rank);
+  if (blocks_ || gathered_values() > 0) return local;
+  return {local.geometry, whole_.extent(), operand_, options_};
+}
+
+Box Decomposition::weight_box(int rank) const {
+  Box box = shardops::whole(whole_.weight_shape());
+  if (!blocks_) box[partition_ == Conv3dPartition::output_channels ? 0 : 1] = shards_[rank];
+  return box;
+}
+
+bool Decomposition::has_gradient_rounds() const {
+  return blocks_ ? blocks_->rounds() > 1 : gathered_values() > 0 && slabs().count() > 1;
+}
+
+Index Decomposition::gathered_values() const {
+  if (!sums_partials() || partition_ != Conv3dPartition::input_channels_scattered) return 0;
+  return lesser<Index>(slabs().count(), 2) * whole_.groups * whole_.outputs * patch_of(slab_).size();
+}
+
+Cost Decomposition::gradient_cost(int rank) const {
+  Box const weights = weight_box(rank);
+  Cost cost{real(volume(weights)) * sizeof(double) + ChannelSums<float>::bytes(weights[0].size())};
+  if (blocks_) {
+    double const bytes = real(size_of(real_of(operand_)));
+    cost.workspace_bytes += (real(blocks_->buffers(rank).outgoing) + real(blocks_->buffers(rank).incoming)) * bytes;
+    cost.sent_bytes = blocks_->received_values(rank) * bytes;
+  } else if (gathered_values() > 0) {
+    cost.workspace_bytes += real(gathered_values()) * real(size_of(operand_));
+    cost.sent_bytes = real(volume(output_box(rank))) * (ranks() - 1) * real(size_of(operand_));
+  }
+  return cost;
 }
 
 Range Decomposition::summed_by(int rank, Index positions) const {
@@ -126,7 +168,8 @@ Cost Decomposition::cost(int rank) const {
              real(piece.geometry.groups * piece.geometry.outputs * size_of(real_of(operand_)));
     scratch = greater(scratch, memory(piece, rank).workspace_bytes);
   }
-  return {bytes + real(scratch), sent_bytes(rank)};
+  Cost const backward = options_.gradients ? gradient_cost(rank) : Cost{};
+  return {bytes + real(scratch) + backward.workspace_bytes, sent_bytes(rank) + backward.sent_bytes};
 }
 
 }  // namespace shardops::conv3d

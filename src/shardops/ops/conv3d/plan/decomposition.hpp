@@ -28,6 +28,7 @@ class Decomposition {
 
   Geometry const& whole() const { return whole_; }
   Conv3dOptions const& options() const { return options_; }
+  Element operand() const { return operand_; }
   Conv3dPartition partition() const { return partition_; }
   int ranks() const { return blocks_ ? blocks_->ranks() : static_cast<int>(shards_.size()); }
   /// Unless the partition is by channels.
@@ -47,7 +48,9 @@ class Decomposition {
 
   std::vector<Piece> pieces(int rank) const;
   Problem problem(Piece const& piece, int rank) const;
-  /// Of the kernel that is chosen for that problem.
+  /// The same, with the outputs that the backward pass takes in a round.
+  Problem gradient_problem(Piece const& piece, int rank) const;
+  /// Of the kernels that are chosen for those problems.
   KernelMemory const& memory(Piece const& piece, int rank) const;
 
   /// The rounds of computing and adding partial sums, which keep the buffers small. Every rank has as many.
@@ -58,13 +61,22 @@ class Decomposition {
   /// How many ranks have input channels, and so partial sums.
   Index contributors() const { return contributors_; }
 
+  /// A rank's part of the weight.
+  Box weight_box(int rank) const;
+  /// Whether the backward pass takes several rounds.
+  bool has_gradient_rounds() const;
+  /// The room for slabs of y's gradient, where that has to be gathered.
+  Index gathered_values() const;
+
   Buffers buffers(int rank) const;
+  /// With `gradients`, of both passes in one call, but for gradient_sums_cost.
 
   Cost cost(int rank) const;
 
  private:
   void plan_sums();
   double sent_bytes(int rank) const;
+  Cost gradient_cost(int rank) const;
 
   Geometry whole_;
   Conv3dPartition partition_;

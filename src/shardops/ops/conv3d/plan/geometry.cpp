@@ -89,6 +89,25 @@ Axis axis_of(int index, Index input, Index kernel, Conv3dOptions const& options)
 
 Patch patch_of(Extent const& extent) { return {{0, extent[0]}, {{0, extent[1]}, {0, extent[2]}, {0, extent[3]}}}; }
 
+Patch intersect(Patch const& a, Patch const& b) {
+  return {intersect(a.batch, b.batch),
+          {intersect(a.sides[0], b.sides[0]), intersect(a.sides[1], b.sides[1]), intersect(a.sides[2], b.sides[2])}};
+}
+
+std::vector<Patch> around(Patch const& inner, Patch outer) {
+  if (inner.size() == 0) return {outer};
+  std::vector<Patch> rest;
+  for (int axis = 0; axis < 3; ++axis) {
+    Range const all = outer.sides[axis];
+    for (Range const side : {Range{all.begin, inner.sides[axis].begin}, Range{inner.sides[axis].end, all.end}}) {
+      outer.sides[axis] = side;
+      if (!side.empty()) rest.push_back(outer);
+    }
+    outer.sides[axis] = inner.sides[axis];
+  }
+  return rest;
+}
+
 double positions_in(Extent const& extent) { return static_cast<double>(patch_of(extent).size()); }
 
 bool Geometry::suits_winograd() const {
@@ -108,6 +127,11 @@ Range Geometry::needed(int axis, Range range) const {
   Index const first = along.sample(range.begin);
   Index const kept = replicate ? 1 : 0;  // the padding is made of an edge sample
   return {clamped<Index>(first, 0, along.input - kept), clamped(first + along.reach(range.size()), kept, along.input)};
+}
+
+Patch Geometry::needed(Patch outputs) const {
+  for (int axis = 0; axis < 3; ++axis) outputs.sides[axis] = needed(axis, outputs.sides[axis]);
+  return outputs;
 }
 
 Geometry geometry_of(Shape const& x, Shape const& weight, Conv3dOptions const& options) {

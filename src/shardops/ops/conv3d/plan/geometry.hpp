@@ -45,6 +45,10 @@ struct Patch {
 };
 
 Patch patch_of(Extent const& extent);
+Patch intersect(Patch const& a, Patch const& b);
+using shardops::intersect;
+/// The rest of `outer`, in at most six patches.
+std::vector<Patch> around(Patch const& inner, Patch outer);
 double positions_in(Extent const& extent);
 
 struct Geometry {
@@ -68,6 +72,7 @@ struct Geometry {
   bool is_pointwise() const;
   /// The part of x, along `axis`, within which `range` of the outputs reads.
   Range needed(int axis, Range range) const;
+  Patch needed(Patch outputs) const;
 };
 
 /// Throws InputError as conv3d_output_shape does.

@@ -19,6 +19,20 @@ void copy_runs(Space const& space, In<Run, 1> runs, Planes<T> const& x, Range pl
       });
 }
 
+/// The opposite: each run goes from its place in `stack` to where it was copied from in `origin`, or is added there.
+template <class R>
+void return_runs(Space const& space, In<Run, 1> runs, In<R, 1> stack, Index planes, Out<R, 1> origin, bool adds) {
+  for_each_team(
+      space, "shardops::disco::return_runs", grid(planes, runs.size()), team_threads, 0,
+      KOKKOS_LAMBDA(Team const& team, Index plane, Index number) {
+        Run const run = runs(number);
+        R const* const from = &stack(run.to.index(plane, planes));
+        R* const to = &origin(run.from.index(plane, planes));
+        Kokkos::parallel_for(Kokkos::TeamThreadRange(team, run.count),
+                             [&](Index i) { to[i] = adds ? to[i] + from[i] : from[i]; });
+      });
+}
+
 /// Sets these slabs of y [slabs, O / groups, points] to the bias [groups, O / groups].
 template <class R>
 void fill_bias(Space const& space, In<R, 2> bias, Range slabs, Out<R, 3> y) {

@@ -1,3 +1,4 @@
+#include "shardops/ops/disco/device/weight_gradient.hpp"
 #include "shardops/ops/disco/device/window.hpp"
 
 namespace shardops::disco {
@@ -22,13 +23,14 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
  private:
   using R = Real<T>;
 
-  void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Out<R, 4> y,
+  void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Operands<T> const& operands,
                 Temporaries<T> const& temporaries, Progress& progress) const override {
+    Out<R, 4> const y = operands.y;
     Geometry const& geometry = this->problem_.geometry;
     WindowLayout const& layout = this->layout_;
     Index const filters = geometry.filters;
     Index const outputs = side(y, 1);
-    auto const weight = matrix_of(view_of(this->weight_, outputs, geometry.group_channels() * filters))
+    auto const weight = matrix_of(view_of(this->weight_.data(), outputs, geometry.group_channels() * filters))
                             .block({0, outputs}, {pass.channels.begin * filters, pass.channels.end * filters});
     Out<Complex<R>, 3> spectra;
     DirectRows direct;
@@ -51,11 +53,16 @@ class DeviceFiltersFirst final : public WindowKernel<T> {
                        filtered.rows * points, outputs * points);
         this->fourier_.inverse(space, sums, reshaped(y, side(y, 0) * outputs, side(y, 2), side(y, 3)),
                                pass.slabs.begin * outputs, reshaped(bias, bias.size()), this->activation_after(pass));
-      } else {
+      } else if (operands.makes_y()) {
         Matrix<R> const result(&y.data()[(pass.slabs.begin * outputs * side(y, 2) + rows.begin) * side(y, 3)], outputs,
                                points, side(y, 2) * side(y, 3));
         this->multiply(space, pass.slabs, {weight, Factor::plain, filtered, Factor::plain, result, 1, 1},
                        filtered.rows * points, outputs * result.stride, bias, this->activation_after(pass));
+      }
+      if (operands.makes_weight_gradient()) {
+        add_weight_gradient<T>(space, this->problem_, pass, rows,
+                               reshaped(u.values, pass.slabs.size(), weight.columns, rows.size(), layout.pitch),
+                               operands, temporaries.dots);
       }
       progress.advance(pass.planes() * rows.size());
     });

@@ -7,7 +7,7 @@ namespace shardops::disco {
 
 bool fourier_applies(Problem const& problem) {
   Geometry const& g = problem.geometry;
-  return problem.azimuth_ranks == 1 && fits_scratch(g.width, problem.real_bytes()) &&
+  return problem.azimuth_ranks == 1 && !problem.weight_gradient && fits_scratch(g.width, problem.real_bytes()) &&
          fits_scratch(g.out_width, problem.real_bytes());
 }
 

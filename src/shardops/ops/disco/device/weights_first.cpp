@@ -11,7 +11,8 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
       : WindowKernel<T>(problem, {problem, true, Fourier}) {}
 
   static bool applies(Problem const& problem) {
-    return problem.options.algorithm != DiscoAlgorithm::filters_first && (!Fourier || fourier_applies(problem));
+    return problem.options.algorithm != DiscoAlgorithm::filters_first && !problem.weight_gradient &&
+           (!Fourier || fourier_applies(problem));
   }
   /// It loads a value for each tap or arc, where filters that come first share their loads.
   static bool pays(Problem const& problem) {
@@ -33,8 +34,9 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
  private:
   using R = Real<T>;
 
-  void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Out<R, 4> y,
+  void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Operands<T> const& operands,
                 Temporaries<T> const& temporaries, Progress& progress) const override {
+    Out<R, 4> const y = operands.y;
     Geometry const& geometry = this->problem_.geometry;
     Index const filters = geometry.filters;
     Index const channels = pass.channels.size();

@@ -98,7 +98,7 @@ template <class T>
 WindowKernel<T>::WindowKernel(Problem const& problem, WindowLayout const& layout)
     : problem_(problem),
       layout_(layout),
-      weight_("shardops::disco::weight", problem.geometry.weights()),
+      weight_("shardops::disco::weight", problem.kept_weights()),
       totals_("shardops::disco::totals", layout.totals) {}
 
 template <class T>
@@ -115,7 +115,7 @@ KernelMemory WindowKernel<T>::memory_with(Problem const& problem, WindowLayout c
   for (auto const& [reach, rows] : problem.reach.rows_by_reach) {
     if (!layout.borrowed) runs += real(reach > 0 && problem.azimuth_ranks > 1 ? 3 * rows : rows);
   }
-  return {real(problem.geometry.weights()) * sizeof(T) + taps * (layout.block_filters * sizeof(R) + sizeof(Index)) +
+  return {real(problem.kept_weights()) * sizeof(T) + taps * (layout.block_filters * sizeof(R) + sizeof(Index)) +
               real(layout.tasks) * sizeof(CorrelationTask) + runs * sizeof(Run) + real(layout.totals) * sizeof(R) +
               (layout.fourier ? FourierRows<R>::held_bytes(problem, layout.rows) : 0),
           Workspace::bytes_for([&](Workspace& workspace) { return Temporaries<T>(workspace, problem, layout); })};
@@ -219,15 +219,16 @@ void WindowKernel<T>::run(Space const& space, Operands<T> const& operands, Works
                           Progress& progress) const {
   Out<R, 4> const y = operands.y;
   bool const adds_bias = layout_.points > 0 && (layout_.fourier || (layout_.thin && !layout_.mixed));
-  if (operands.pass.channels.begin == 0 && !adds_bias) {
+  if (operands.pass.channels.begin == 0 && !adds_bias && operands.makes_y()) {
     fill_bias<R>(space, operands.bias, operands.pass.slabs,
                  reshaped(y, side(y, 0), side(y, 1), side(y, 2) * side(y, 3)));
   }
   Index const channels = problem_.geometry.group_channels();
   if (layout_.points == 0) {
-    Matrix<R> const slab(&y.data()[operands.pass.slabs.begin * problem_.slab_outputs()], 1, problem_.slab_outputs());
-    if (operands.pass.channels.end == channels)
+    if (operands.pass.channels.end == channels && operands.makes_y()) {
+      Matrix<R> const slab(&y.data()[operands.pass.slabs.begin * problem_.slab_outputs()], 1, problem_.slab_outputs());
       activate_planes<R>(space, problem_.options.activation, stack_of(slab, operands.pass.slabs.size(), slab.columns));
+    }
     return progress.advance(operands.pass.planes() * side(y, 2));
   }
   Temporaries<T> const temporaries(workspace, problem_, layout_);
@@ -238,8 +239,8 @@ void WindowKernel<T>::run(Space const& space, Operands<T> const& operands, Works
     T const* const window =
         layout_.borrowed ? operands.x.own.data() + first * layout_.points : temporaries.window.data();
     convolve(space, part, view_of(window, part.planes(), layout_.points),
-             adds_bias && part.channels.begin == 0 ? operands.bias : In<R, 2>(), y, temporaries, progress);
-    if (layout_.totals == 0) return;
+             adds_bias && part.channels.begin == 0 ? operands.bias : In<R, 2>(), operands, temporaries, progress);
+    if (layout_.totals == 0 || !operands.makes_y()) return;
     carry_slab<R>(space, Kokkos::subview(reshaped(y, side(y, 0), layout_.totals), part.slabs.begin, Kokkos::ALL()),
                   view_of(totals_), part.channels.begin == 0, part.channels.end == channels,
                   problem_.options.activation);

@@ -13,6 +13,9 @@ class WindowKernel : public DiscoKernel<T> {
  public:
   void set_psi(Space const& space, PsiRows const& psi, Arcs const& arcs) override;
   void set_weights(Space const& space, In<T, 3> weight) override;
+  void share_weights(DiscoKernel<T> const& keeper) override {
+    weight_ = static_cast<WindowKernel const&>(keeper).weight_;
+  }
   void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override;
   std::string method() const override;
 
@@ -23,8 +26,8 @@ class WindowKernel : public DiscoKernel<T> {
   static KernelMemory memory_with(Problem const& problem, WindowLayout const& layout);
 
   /// Adds the part of `window` [the planes of `pass`, points] to y, or to `bias` if that is not empty.
-  virtual void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias, Out<R, 4> y,
-                        Temporaries<T> const& temporaries, Progress& progress) const = 0;
+  virtual void convolve(Space const& space, Pass const& pass, In<T, 2> window, In<R, 2> bias,
+                        Operands<T> const& operands, Temporaries<T> const& temporaries, Progress& progress) const = 0;
 
   /// For the band that begins at this output row, counted from the rank's first.
   TapLists<R> taps_of(Index first_row) const;

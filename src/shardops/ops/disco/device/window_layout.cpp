@@ -29,12 +29,13 @@ WindowLayout::WindowLayout(Problem const& problem, bool is_mixed, bool is_fourie
   Index const u_row_bytes = greater<Index>(1, g.filters * pitch * problem.operand_bytes());
   Index const sums_row_bytes = fourier ? pitch * real_bytes : 0;
 
+  Index const dots_bytes = problem.weight_gradient ? g.group_outputs() * g.filters * real_bytes : 0;
   // Only what the window and its spectra each have beyond the shard counts against the limit.
   Index const shard = problem.patch.rows.size() * problem.patch.columns.size();
   Index const excess = greater<Index>(0, window_bytes - shard * problem.operand_bytes()) +
                        (mixed ? 0 : greater<Index>(0, spectra_bytes - shard * real_bytes));
   Index planes = greater(g.group_channels(), ample_bytes / greater<Index>(1, window_bytes + spectra_bytes));
-  if (!mixed) planes = lesser(planes, limit / 2 / (u_row_bytes + sums_row_bytes * g.outputs / g.channels));
+  if (!mixed) planes = lesser(planes, limit / 2 / (u_row_bytes + dots_bytes + sums_row_bytes * g.outputs / g.channels));
   if (excess > 0) planes = lesser(planes, limit / 2 / excess);
   filtered = pass = largest_pass(problem.pass.slabs.size(), problem.pass.channels.size(), planes);
   totals = problem.needs_carries(pass.channels.size()) ? problem.slab_outputs() : 0;
@@ -46,7 +47,8 @@ WindowLayout::WindowLayout(Problem const& problem, bool is_mixed, bool is_fourie
     band = greater<Index>(1, out_rows);
     thin = is_thin(filtered.channels.size() * g.filters, pass.channels.size());
   } else {
-    Index const bytes = pass.planes() * u_row_bytes + pass.slabs.size() * g.group_outputs() * sums_row_bytes;
+    Index const bytes = pass.planes() * u_row_bytes + pass.slabs.size() * g.group_outputs() * sums_row_bytes +
+                        pass.planes() * dots_bytes;
     band = even_piece(out_rows, spare_bytes / bytes);
     thin = is_thin(g.group_outputs(), pass.channels.size() * g.filters);
   }

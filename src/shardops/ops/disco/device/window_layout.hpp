@@ -48,6 +48,7 @@ struct Temporaries {
     window = workspace.take<T>(layout.borrowed ? 0 : layout.pass.planes() * layout.points);
     mixtures = workspace.take<Real<T>>(layout.mixed ? planes * g.filters * layout.points : 0);
     u = workspace.take<T>(layout.mixed ? 0 : planes * g.filters * layout.band * layout.pitch);
+    dots = workspace.take<Real<T>>(problem.weight_gradient ? planes * g.filters * layout.band * g.group_outputs() : 0);
     if (!layout.fourier) return;
     spectra = workspace.take<Complex<Real<T>>>(planes * (layout.mixed ? g.filters : 1) * layout.rows *
                                                spectrum_pitch(g.width));
@@ -58,6 +59,8 @@ struct Temporaries {
   Out<T, 1> window;
   Out<Real<T>, 1> mixtures;
   Out<T, 1> u;
+  /// The gradient of the weights, for each row of a band.
+  Out<Real<T>, 1> dots;
   Out<Complex<Real<T>>, 1> spectra;
   Out<int, 1> direct;
   /// A band of y, before its spectra are transformed back.

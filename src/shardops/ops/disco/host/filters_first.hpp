@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shardops/exec/gemm/dots_simd.hpp"
 #include "shardops/ops/disco/host/ring.hpp"
 
 namespace shardops::disco {
@@ -49,6 +50,8 @@ class HostFiltersFirst : public RingKernel<T> {
     layout.to_totals = layout.channels_per_product * g.filters * layout.out_line;
     layout.factor = 2 * layout.to_totals;
     layout.sums = g.out_step() * g.group_outputs() * layout.out_line;
+    layout.cotangent = problem.weight_gradient ? layout.sums : 0;
+    layout.weight_totals = problem.weight_gradient ? g.weights() : 0;
     return layout;
   }
 
@@ -75,6 +78,25 @@ class HostFiltersFirst : public RingKernel<T> {
     for (Index i = 0; i < worker.channels.size(); ++i) load(worker, h, i);
   }
 
+  /// As lines like those of the sums, with zeros for the columns of other ranks.
+  void load_cotangent(Worker const& worker, Index row) const {
+    Range const columns = this->problem_.patch.out_columns;
+    Index const step = geometry_.out_step();
+    for (Index o = 0; o < geometry_.group_outputs(); ++o) {
+      T const* const from = &worker.operands->cotangent(worker.slab, o, row, 0);
+      R* line = worker.cotangent + o * step * layout_.out_line;
+      if (step == 1) {
+        std::copy_n(from, columns.size(), line);
+        continue;
+      }
+      for (Index phase = 0; phase < step; ++phase, line += layout_.out_line) {
+        for (Index p = 0, i = phase - columns.begin % step; p < layout_.positions; ++p, i += step) {
+          line[p] = i >= 0 && i < columns.size() ? static_cast<R>(from[i]) : R{0};
+        }
+      }
+    }
+  }
+
   void make_row(Worker const& worker, Index row) const override {
     Index const filters = geometry_.filters;
     Index const line = layout_.out_line;
@@ -82,18 +104,27 @@ class HostFiltersFirst : public RingKernel<T> {
     Index const positions = layout_.positions;
     Range const outputs{this->first_output(worker), this->first_output(worker) + geometry_.group_outputs()};
     Matrix<R const> const weight(this->weight_.data(), geometry_.outputs, geometry_.group_channels() * filters);
+    Matrix<double> const totals(worker.weight_totals, weight.rows, weight.columns);
+    bool const makes_y = worker.operands->makes_y();
+    bool const has_terms = worker.operands->makes_weight_gradient() && !this->programs_[row].rows.empty();
+    if (has_terms) load_cotangent(worker, row);
     for (Index phase = 0; phase < geometry_.out_step(); ++phase) {
       for_each_piece(worker.channels, layout_.channels_per_product, [&](Range some) {
         R const* const first = worker.ring + (some.begin - worker.channels.begin) * layout_.channel_stride;
         this->execute(row, phase, {first, some.size(), positions, layout_.channel_stride},
                       {worker.factor, some.size(), positions, filters * line});
-        this->multiply(weight.block(outputs, {some.begin * filters, some.end * filters}),
-                       {worker.factor, some.size() * filters, positions, line},
+        Range const terms{some.begin * filters, some.end * filters};
+        if (has_terms) {
+          simd::add_dots<R>({worker.cotangent + phase * line, lines, worker.factor, nullptr, line,
+                             totals.block(outputs, terms), positions});
+        }
+        if (!makes_y) return;
+        this->multiply(weight.block(outputs, terms), {worker.factor, some.size() * filters, positions, line},
                        {worker.sums + phase * line, outputs.size(), positions, lines},
                        some.begin > worker.channels.begin);
       });
     }
-    for (Index o = 0; o < outputs.size(); ++o) this->store(worker, row, o, worker.sums + o * lines);
+    for (Index o = 0; makes_y && o < outputs.size(); ++o) this->store(worker, row, o, worker.sums + o * lines);
   }
 };
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "shardops/exec/activation_simd.hpp"
+#include "shardops/exec/activation/activation_simd.hpp"
 #include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/gemm/panels.hpp"
 #include "shardops/ops/disco/device/copies.hpp"
@@ -80,7 +80,7 @@ RingKernel<T>::RingKernel(Problem const& problem, RingLayout const& layout)
     : problem_(problem),
       geometry_(problem.geometry),
       layout_(layout),
-      weight_("shardops::disco::weight", geometry_.weights()),
+      weight_("shardops::disco::weight", problem.kept_weights()),
       workers_(count_workers(problem, layout)),
       residuals_("shardops::disco::residuals", count_residuals(problem, layout)),
       streams_(should_stream(problem, layout)),
@@ -104,7 +104,7 @@ KernelMemory RingKernel<T>::memory_with(Problem const& problem, RingLayout const
                                         double steps) {
   BasisTraits const& traits = problem.psi.traits;
   double const factors = problem.points * traits.cover / (traits.mirrored && layout.folds ? 2 : 1);
-  double const reals = real(problem.geometry.weights()) + real(count_residuals(problem, layout)) + factors;
+  double const reals = real(problem.kept_weights()) + real(count_residuals(problem, layout)) + factors;
   return {reals * sizeof(R) + offsets * sizeof(Index) + steps * sizeof(Step),
           count_workers(problem, layout) * worker_bytes(layout)};
 }
@@ -141,16 +141,36 @@ void RingKernel<T>::run(Space const& /*space*/, Operands<T> const& operands, Wor
                         Progress& progress) const {
   Pass const& pass = operands.pass;
   auto const bands = static_cast<Index>(bands_.size());
+  Index const tasks = pass.slabs.size() * bands;
   std::atomic<Index> next{0};
   host_for("shardops::disco::rows", workers_, [&](Index number, int /*thread*/) {
     Workspace own = workspace.part(number, worker_bytes(layout_));
     Worker worker(own, layout_);
     worker.operands = &operands;
-    for (Index task = next++; task < pass.slabs.size() * bands; task = next++) {
+    auto const work = [&](Index task) {
       make_band(worker, pass.slabs.begin + task / bands, bands_[task % bands]);
       progress.advance(pass.channels.size() * bands_[task % bands].size());
+    };
+    if (operands.makes_weight_gradient()) {
+      // Fixed tasks give the same sums in every run.
+      std::fill_n(worker.weight_totals, layout_.weight_totals, 0.0);
+      for (Index task = number; task < tasks; task += workers_) work(task);
+    } else {
+      for (Index task = next++; task < tasks; task = next++) work(task);
     }
     simd::finish_streams();
+  });
+  if (operands.makes_weight_gradient()) add_weight_totals(workspace, operands.weight_totals);
+}
+
+template <class T>
+void RingKernel<T>::add_weight_totals(Workspace workspace, Out<double, 2> totals) const {
+  host_for("shardops::disco::weight_totals", side(totals, 0), [&](Index o, int /*thread*/) {
+    for (Index number = 0; number < workers_; ++number) {
+      Workspace own = workspace.part(number, worker_bytes(layout_));
+      double const* const share = Worker(own, layout_).weight_totals + o * side(totals, 1);
+      for (Index i = 0; i < side(totals, 1); ++i) totals(o, i) += share[i];
+    }
   });
 }
 

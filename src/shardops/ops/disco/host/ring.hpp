@@ -19,6 +19,9 @@ class RingKernel : public DiscoKernel<T> {
  public:
   void set_psi(Space const& space, PsiRows const& psi, Arcs const& arcs) override;
   void set_weights(Space const& space, In<T, 3> weight) override;
+  void share_weights(DiscoKernel<T> const& keeper) override {
+    weight_ = static_cast<RingKernel const&>(keeper).weight_;
+  }
   void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override;
 
  protected:
@@ -30,12 +33,16 @@ class RingKernel : public DiscoKernel<T> {
         : slot_rows(workspace.take<Index>(layout.slots).data()),
           ring(workspace.take<R>(layout.slots, layout.slot_stride).data()),
           factor(workspace.take<R>(layout.factor).data()),
-          sums(workspace.take<R>(layout.sums).data()) {}
+          sums(workspace.take<R>(layout.sums).data()),
+          cotangent(workspace.take<R>(layout.cotangent).data()),
+          weight_totals(workspace.take<double>(layout.weight_totals).data()) {}
 
     Index* slot_rows;
     R* ring;
     R* factor;
     R* sums;
+    R* cotangent;
+    double* weight_totals;
     Operands<T> const* operands = nullptr;
     Index slab = -1;
     /// The input channels, and the ring's own: the same, or if it is mixed some outputs.
@@ -85,6 +92,7 @@ class RingKernel : public DiscoKernel<T> {
     return problem.needs_carries(layout.channels_per_store) ? problem.pass.slabs.size() * problem.slab_outputs() : 0;
   }
   void make_band(Worker& worker, Index slab, Range band) const;
+  void add_weight_totals(Workspace workspace, Out<double, 2> totals) const;
 
   Index workers_;
   /// [slabs of a pass, O / groups, rows, columns]: what the additions to y have lost, where they are many.

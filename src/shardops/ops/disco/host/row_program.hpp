@@ -51,6 +51,9 @@ struct RingLayout {
   Index sums = 0;
   /// From a line that steps add to, to its total.
   Index to_totals = 0;
+  /// For the gradient of the weights: the sizes of a row of the cotangent, and of a worker's share.
+  Index cotangent = 0;
+  Index weight_totals = 0;
 
   bool mixed() const { return content == RingContent::mixtures; }
 };

@@ -11,7 +11,9 @@ class HostWeightsFirst final : public RingKernel<T> {
  public:
   HostWeightsFirst(Space const& /*space*/, Problem const& problem) : RingKernel<T>(problem, layout_of(problem)) {}
 
-  static bool applies(Problem const& problem) { return problem.options.algorithm != DiscoAlgorithm::filters_first; }
+  static bool applies(Problem const& problem) {
+    return problem.options.algorithm != DiscoAlgorithm::filters_first && !problem.weight_gradient;
+  }
   static bool pays(Problem const& problem) {
     bool const folded = problem.psi.traits.mirrored && problem.geometry.in_step() == 1 && problem.azimuth_ranks == 1;
     return problem.mixing_first_pays(folded ? 0.9 : 1.6, host_tap_cost(problem), 2 * problem.psi.depth);

@@ -58,12 +58,7 @@ std::vector<Tap> coalesced(std::vector<Tap> taps) {
 Reach reach_of(Geometry const& geometry, std::vector<std::vector<Tap>> const& rows) {
   Reach reach{{0, geometry.height}, std::vector<Index>(geometry.height, Reach::unread)};
   for (auto const& taps : rows) {
-    Range read{geometry.height, 0};
-    for (Tap const& tap : taps) {
-      reach.widen(geometry, tap.h, std::abs(tap.w));
-      read = {lesser<Index>(read.begin, tap.h), greater<Index>(read.end, tap.h + 1)};
-    }
-    reach.depth = greater(reach.depth, read.size());
+    reach.include(geometry, taps);
     heartbeat();
   }
   return reach;

@@ -107,6 +107,7 @@ class Planner {
     plan_.polar.receives = messages.stack(plan_.sizes.received);
     for (Segment const& segment : segments) {
       received_rows_[segment.row - reach_.rows.begin] = messages.place(segment.peer, segment.offset);
+      plan_.received.push_back({segment.row, segment.columns, messages.place(segment.peer, segment.offset)});
     }
   }
 
@@ -128,18 +129,8 @@ class Planner {
     pack(plan_.azimuth, messages, segments, plan_.sizes.azimuth_sent);
   }
 
-  /// An arc that is longer than the circle has some columns twice.
-  void add_to_arc(Index row, Range columns, Run const& run) {
-    Range const whole = arc(azimuth_, row);
-    for (Index const turn : {-geometry_.width, Index{0}, geometry_.width}) {
-      Range const part = intersect(whole, {columns.begin + turn, columns.end + turn});
-      if (part.empty()) continue;
-      Run piece = run;
-      piece.from.offset += part.begin - turn - columns.begin;
-      piece.to.offset = part.begin - whole.begin;
-      piece.count = part.size();
-      plan_.arcs[row - reach_.rows.begin].push_back(piece);
-    }
+  void supply(Index row, Range columns, Run const& run) {
+    add_to_arc(plan_.arcs[row - reach_.rows.begin], arc(azimuth_, row), geometry_.width, columns, run);
   }
 
   void receive_arcs() {
@@ -147,13 +138,14 @@ class Planner {
     std::vector<Segment> segments;
     for_each_row_read([&](Index row) {
       for_each_owner(split_.columns, arc(azimuth_, row), [&](int peer, Range columns) {
-        if (peer == azimuth_) return add_to_arc(row, columns, source(row, columns));
+        if (peer == azimuth_) return supply(row, columns, source(row, columns));
         segments.push_back({peer, row, columns, messages.append(peer, columns.size())});
       });
     });
     plan_.azimuth.receives = messages.stack(plan_.sizes.received);
     for (Segment const& segment : segments) {
-      add_to_arc(segment.row, segment.columns, {true, messages.place(segment.peer, segment.offset), {}, 0});
+      supply(segment.row, segment.columns, {true, messages.place(segment.peer, segment.offset), {}, 0});
+      plan_.received.push_back({segment.row, segment.columns, messages.place(segment.peer, segment.offset)});
     }
   }
 
@@ -168,6 +160,17 @@ class Planner {
 };
 
 }  // namespace
+
+void add_to_arc(std::vector<Run>& runs, Range whole, Index width, Range columns, Run const& run) {
+  for (Index const turn : {-width, Index{0}, width}) {
+    Range const part = intersect(whole, {columns.begin + turn, columns.end + turn});
+    if (part.empty()) continue;
+    Run& piece = runs.emplace_back(run);
+    piece.from.offset += part.begin - turn - columns.begin;
+    piece.to.offset = part.begin - whole.begin;
+    piece.count = part.size();
+  }
+}
 
 HaloPlan plan_halo(Geometry const& geometry, Split const& split, int polar, int azimuth, Reach const& reach,
                    std::vector<std::vector<Index>> const& readers) {

@@ -50,21 +50,29 @@ struct HaloSizes {
 
   /// The two exchanges use one buffer in turn.
   Index outgoing() const { return greater(polar_sent, azimuth_sent); }
-  /// How many planes' messages fit a third of the workspace.
-  Index most_planes(Index operand_bytes, Index workspace_bytes) const {
-    Index const points = outgoing() + received;
-    return points == 0 ? std::numeric_limits<Index>::max() : workspace_bytes / 3 / (points * operand_bytes);
-  }
+  Index sent() const { return polar_sent + azimuth_sent; }
 };
 
 /// For each of Reach::rows, the runs that make up its arc. `to.offset` counts from the arc's start.
 using Arcs = std::vector<std::vector<Run>>;
+
+/// Adds to the runs of the arc `whole` of a circle those that `run` gives it, which has these columns. An arc that is
+/// longer than the circle has some columns twice.
+void add_to_arc(std::vector<Run>& runs, Range whole, Index width, Range columns, Run const& run);
+
+/// Some columns of a row, and their place among the messages received.
+struct ReceivedColumns {
+  Index row;
+  Range columns;
+  Place place;
+};
 
 struct HaloPlan {
   Exchange polar;
   Exchange azimuth;
   HaloSizes sizes;
   Arcs arcs;
+  std::vector<ReceivedColumns> received;
 };
 
 /// `readers[i]` lists the rows of this rank that polar rank i reads.

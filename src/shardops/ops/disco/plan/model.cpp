@@ -3,10 +3,43 @@
 #include <cmath>
 #include <limits>
 
+#include "shardops/comm/rank_sum.hpp"
+#include "shardops/exec/activation/gradient.hpp"
+#include "shardops/ops/disco/plan/adjoint.hpp"
 #include "shardops/ops/disco/plan/given_psi.hpp"
+#include "shardops/ops/disco/plan/passes.hpp"
 #include "shardops/ops/disco/plan/spectra.hpp"
 
 namespace shardops::disco {
+
+namespace {
+
+/// About what the adjoint reads of these many rows of grad_y: filters are as wide from either side.
+ReachSummary mirrored(ReachSummary const& forward, Geometry const& g, Index rows) {
+  ReachSummary reach;
+  reach.span = rows;
+  reach.depth = lesser(rows, ceil_div(forward.depth * g.out_height, g.height));
+  Index seen = 0, placed = 0;
+  for (auto const& [columns, count] : forward.rows_by_reach) {
+    Index const more = (seen += count) * rows / forward.span - placed;
+    reach.rows_by_reach[lesser(ceil_div(columns * g.out_width, g.width), ceil_div(g.out_width, 2))] += more;
+    placed += more;
+  }
+  return reach;
+}
+
+double backward_buffer_bytes(Problem const& own, HaloSizes const& moved) {
+  Geometry const& g = own.geometry;
+  Index const samples = own.pass.slabs.size() / g.groups;
+  double bytes = real(samples) * real(backward_sample_bytes(own, moved)) + real(g.weights()) * sizeof(double) +
+                 ChannelSums<float>::bytes(g.outputs) +
+                 real(g.channels * own.real_bytes() + g.out_width * own.operand_bytes());
+  for (int const ranks : {own.polar_ranks, own.azimuth_ranks})
+    bytes += rank_sum_cost(g.weights(), ranks, 0, real_of(own.operand)).workspace_bytes;
+  return bytes;
+}
+
+}  // namespace
 
 double slowest_rank(Sparsity const& sparsity, int polar_ranks, int azimuth_ranks) {
   // What a point costs to send, and the columns' worth of work that the ends of a line add.
@@ -137,10 +170,11 @@ Prediction::Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, El
   Index planes = std::numeric_limits<Index>::max();
   for (int polar = 0; polar < polar_ranks; ++polar) {
     for (int azimuth = 0; azimuth < azimuth_ranks; ++azimuth) {
-      planes = lesser(planes, halo(polar, azimuth).most_planes(size_of(operand), options.workspace_bytes));
+      problem_.patch = split_.patch(polar, azimuth);
+      planes = lesser(planes, most_planes(problem_, halo(polar, azimuth)));
     }
   }
-  problem_.pass = largest_pass(geometry.slabs(), geometry.group_channels(), planes);
+  problem_.pass = largest_pass(problem_, planes);
 }
 
 Prediction::ArcTraffic Prediction::arc_traffic(Index reach) const {
@@ -168,6 +202,47 @@ HaloSizes Prediction::halo(int polar, int azimuth) const {
   return sizes;
 }
 
+double Prediction::backward_kernel_bytes(Problem const& own, int polar, int azimuth) const {
+  Geometry const& g = own.geometry;
+  Problem adjoint = adjoint_problem(own, kernel_->form);
+  Entry const& entry = kernels().choose(adjoint);
+  adjoint.reach = mirrored(own.reach, g, own.patch.out_rows.size());
+  double held = 0;
+  Index workspace = g.weights() * own.operand_bytes();
+  auto const add = [&](KernelMemory const& memory) {
+    held += memory.held_bytes;
+    workspace = greater(workspace, memory.workspace_bytes);
+  };
+  auto const add_block = [&](Index rows, Range columns, bool is_own, double share) {
+    if (rows == 0 || columns.empty()) return;
+    Problem block = block_problem(adjoint, own, rows, columns, is_own);
+    block.points *= share;
+    block.wide_arcs *= share;
+    add(entry.memory(block));
+    adjoint.shares_weights = true;
+  };
+  // The rows of a halo lie at the rims of the filters that read them.
+  Index const foreign = bands_[polar].rows_received;
+  double const foreign_share =
+      real(foreign) / real(greater<Index>(own.reach.span, 1)) / (foreign < own.reach.span ? 2 : 1);
+  add_block(own.patch.rows.size(), own.patch.columns, true, 1 - foreign_share);
+  add_block(foreign, own.patch.columns, false, foreign_share);
+  std::map<std::pair<Index, Index>, Index> rows_of_arc;
+  for (auto const& [reach, rows] : own.reach.rows_by_reach) {
+    for_each_owner(split_.columns, g.arc(own.patch.out_columns, reach), [&, count = rows](int owner, Range part) {
+      if (owner != azimuth) rows_of_arc[{part.begin, part.end}] += count;
+    });
+  }
+  for (auto const& [arc, rows] : rows_of_arc)
+    add_block(rows, {arc.first, arc.second}, false, 1 / real(rows_of_arc.size()));
+  if (!adjoint.weight_gradient) {
+    Problem const for_weights = weight_gradient_problem(own, kernel_->form);
+    add(kernels().choose(for_weights).memory(for_weights));
+  }
+
+  return held + real(greater<Index>(0, workspace - kernel_->memory(own).workspace_bytes));
+}
+
 Cost Prediction::cost(int polar, int azimuth) const {
   Problem own = problem_;
   own.patch = split_.patch(polar, azimuth);
@@ -176,13 +251,18 @@ Cost Prediction::cost(int polar, int azimuth) const {
   own.wide_arcs = sparsity_.wide_arcs(own.patch.out_rows);
   HaloSizes const moved = halo(polar, azimuth);
   double const bytes = real(own.operand_bytes());
-  double const sent = real(moved.polar_sent + moved.azimuth_sent);
+  double const sent = real(moved.sent());
   Cost cost;
   cost.sent_bytes = sent * real(own.geometry.batch * own.geometry.channels) * bytes;
   cost.sent_is_bound = !sparsity_.discs();
   cost.workspace_bytes = real(moved.outgoing() + moved.received) * real(own.pass.planes()) * bytes +
                          sent / real(greater<Index>(own.patch.columns.size(), 1)) * sizeof(Run);
   if (!own.idle()) cost.workspace_bytes += kernel_->memory(own).total() + real(own.geometry.outputs * own.real_bytes());
+  if (own.options.gradients) {
+    cost.sent_bytes += real(moved.received) * real(own.geometry.batch * own.geometry.channels * own.real_bytes());
+    cost.workspace_bytes +=
+        backward_buffer_bytes(own, moved) + (own.idle() ? 0 : backward_kernel_bytes(own, polar, azimuth));
+  }
   if (!sparsity_.discs()) {
     // A given psi is sorted on the host, and its taps stay there until the plan is complete.
     cost.workspace_bytes = std::max(cost.workspace_bytes + own.points * sizeof(Tap), 2 * own.points * sizeof(Nonzero));

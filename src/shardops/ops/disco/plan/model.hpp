@@ -61,6 +61,7 @@ class Prediction {
   /// Throws InputError if the options name a kernel that does not apply, or the work is out of all proportion.
   Prediction(Sparsity sparsity, int polar_ranks, int azimuth_ranks, Element operand, DiscoConvOptions const& options);
 
+  /// With gradients, for both passes in one call, and without the sums over ranks.
   Cost cost(int polar, int azimuth) const;
 
  private:
@@ -77,6 +78,8 @@ class Prediction {
 
   ArcTraffic arc_traffic(Index reach) const;
   HaloSizes halo(int polar, int azimuth) const;
+  /// What the kernels of the backward pass add to the memory of the forward one.
+  double backward_kernel_bytes(Problem const& own, int polar, int azimuth) const;
 
   Sparsity sparsity_;
   Split split_;

@@ -28,6 +28,17 @@ struct Reach {
     Index& known = columns[row - rows.begin];
     known = greater(known, lesser(rounded, ceil_div(geometry.width, 2)));
   }
+
+  /// Notes all that the taps of one output row read.
+  template <class Taps>
+  void include(Geometry const& geometry, Taps const& taps) {
+    Range read{geometry.height, 0};
+    for (auto const& tap : taps) {
+      widen(geometry, tap.h, tap.w < 0 ? -tap.w : tap.w);
+      read = {lesser<Index>(read.begin, tap.h), greater<Index>(read.end, tap.h + 1)};
+    }
+    depth = greater(depth, read.size());
+  }
 };
 
 /// What sizes depend on, of a Reach.

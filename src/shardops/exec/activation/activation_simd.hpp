@@ -9,4 +9,8 @@ namespace shardops::simd {
 template <class R>
 void activate(Activation activation, R* values, Index count, Index rows = 1, Index stride = 0);
 
+/// Replaces each value by the activation's derivative there.
+template <class R>
+void differentiate(Activation activation, R* values, Index count);
+
 }  // namespace shardops::simd
