@@ -74,6 +74,21 @@ std::string tensor(std::string const& key, std::string const& shape) {
   return key + " = { random = 'uniform', shape = [" + shape + "] }\n";
 }
 
+TEST(Forecast, TrafficOfGradientsIsExact) {
+  std::string deck = step("disco_conv", tensor("x", "1, 3, 24, 48") + tensor("weight", "2, 3, 2") +
+                                            tensor("grad_y", "1, 2, 24, 48") + "kernel_shape = 3");
+  for (std::string const partition : {"space", "input_channels", "output_channels", "batch"}) {
+    deck += step("conv3d", "padding = 1\nname = '" + partition + "'\npartition = '" + partition + "'\n" +
+                               tensor("x", "2, 6, 4, 9, 5") + tensor("weight", "5, 6, 3, 3, 3") + tensor("bias", "5") +
+                               tensor("grad_y", "2, 5, 4, 9, 5"));
+  }
+  Scratch const scratch;
+  for (auto const& [name, predicted] : predict_and_run(scratch, scratch.write("job.toml", deck), 3)) {
+    EXPECT_GT(predicted.traffic, 0) << name;
+    EXPECT_EQ(number_attribute(scratch / "out.h5", name, "sent_bytes"), predicted.traffic) << name;
+  }
+}
+
 TEST(Forecast, SplitsOfSamplesAndOfSeveralAxesAreExactAndRight) {
   auto const conv = [](std::string const& name, std::string const& x, std::string const& weight,
                        std::string const& keys) {

@@ -2,6 +2,7 @@ import torch
 
 from benchmark.case import BenchError, Keys
 from benchmark.peers import Work
+from benchmark.peers.gradients import passes
 
 
 def harmonics(step: Keys) -> Work:
@@ -24,7 +25,7 @@ def harmonics(step: Keys) -> Work:
     layer.weight.copy_(weight)
     layer.bias.copy_(step["bias"])
     convolve = step["compile"](layer)
-    return lambda: {"y": convolve(x)}
+    return passes(step, lambda: convolve(x), {"x": x, "weight": layer.weight, "bias": layer.bias})
 
 
 def given_psi(step: Keys) -> Work:
