@@ -134,6 +134,8 @@ TEST(Forecast, MemoryIsWithinAQuarter) {
       step("knn", tensor("queries", "64, 128") + tensor("train", "300000, 128") + "k = 10"),
       step("disco_conv", tensor("x", "32, 4, 360, 720") + tensor("weight", "4, 4, 2") + "kernel_shape = 3"),
       step("conv3d", tensor("x", "8, 32, 384, 384") + tensor("weight", "8, 8, 3, 3, 3")),
+      step("conv3d", tensor("x", "8, 16, 384, 384") + tensor("weight", "8, 8, 3, 3, 3") +
+                         tensor("grad_y", "8, 16, 384, 384") + "padding = 1"),
       step("tiled_decode",
            tensor("z", "3, 24, 90, 90") + "tile = [4, 32, 32]\nspatial_upsample = 8\ntemporal_upsample = 4"),
       long_chain()};
