@@ -233,7 +233,9 @@ Outcome run_layer(Layer const& layer, Placement const& placement, DiscoConvOptio
   Tensor<T, 3> const weight({p.outputs, p.group_channels(), p.filters}, layer.weight);
   Tensor<Real<T>, 1> const bias({static_cast<Index>(layer.bias.size())}, layer.bias);
   Outcome outcome;
-  DiscoConv<T> plan = plan_of<T>(first != nullptr ? *first : layer, placement, options, outcome);
+  Layer initial = layer;
+  if (first != nullptr) std::tie(initial.weight, initial.bias) = std::tie(first->weight, first->bias);
+  DiscoConv<T> plan = plan_of<T>(initial, placement, options, outcome);
   // A run on other data first: nothing of it may be left over.
   plan.run(Space(), Tensor<T, 4>(x_shape, std::vector<double>(volume(x_shape), NAN)).view(), y.view());
   Index const allocations = buffer_usage().allocations;
