@@ -26,7 +26,7 @@ function(shardops_library name)
 endfunction()
 
 shardops_library(shardops_core core)
-target_link_libraries(shardops_core PUBLIC MPI::MPI_CXX)
+target_link_libraries(shardops_core PUBLIC MPI::MPI_CXX PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 configure_file(shardops/core/version.hpp.in generated/shardops/core/version.hpp)
 target_include_directories(shardops_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/generated>)
 
@@ -68,8 +68,7 @@ target_link_libraries(shardops_deck PUBLIC shardops_core PRIVATE tomlplusplus::t
 shardops_library(shardops_io io)
 target_include_directories(shardops_io SYSTEM PRIVATE ${LZF_INCLUDE_DIR} ${NETCDF_INCLUDE_DIR} ${ZIP_INCLUDE_DIR})
 target_link_libraries(shardops_io PUBLIC shardops_core
-                      PRIVATE ${HDF5_HL_LIBRARIES} HDF5::HDF5 ${LZF_LIBRARY} ${NETCDF_LIBRARY} ${ZIP_LIBRARY}
-                              nlohmann_json::nlohmann_json)
+                      PRIVATE ${HDF5_HL_LIBRARIES} HDF5::HDF5 ${LZF_LIBRARY} ${NETCDF_LIBRARY} ${ZIP_LIBRARY})
 
 shardops_library(shardops_run run)
 target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops nlohmann_json::nlohmann_json)

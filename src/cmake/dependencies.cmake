@@ -21,6 +21,8 @@ shardops_need(MPI_CXX_FOUND "MPI" "apt-get install libopenmpi-dev openmpi-bin, o
 
 find_package(fmt 8 QUIET)
 shardops_need(fmt_FOUND "fmt 8 or later" "apt-get install libfmt-dev")
+find_package(nlohmann_json 3 QUIET)
+shardops_need(nlohmann_json_FOUND "nlohmann-json 3" "apt-get install nlohmann-json3-dev")
 set(or_build "or, where that is missing or too old, build it and add its prefix to CMAKE_PREFIX_PATH")
 find_package(hwy 1.0 QUIET)
 shardops_need(hwy_FOUND "Highway 1.0 or later (github.com/google/highway)" "apt-get install libhwy-dev ${or_build}")
@@ -56,8 +58,6 @@ if(SHARDOPS_PROGRAM)
   find_path(ZIP_INCLUDE_DIR zip.h)
   find_library(ZIP_LIBRARY zip)
   shardops_need(ZIP_LIBRARY "libzip" "apt-get install libzip-dev")
-  find_package(nlohmann_json 3 QUIET)
-  shardops_need(nlohmann_json_FOUND "nlohmann-json 3" "apt-get install nlohmann-json3-dev")
 endif()
 
 # Sets NAME_INCLUDE_DIR and NAME_LIBRARY for an optional GPU library: from NAME_ROOT, NAME_HOME, the system, the toolkit,

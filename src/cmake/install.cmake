@@ -10,7 +10,7 @@ set(public_headers
     core/activation.hpp core/bfloat16.hpp core/element.hpp core/error.hpp core/function_ref.hpp core/group.hpp
     core/heartbeat.hpp core/index.hpp core/shape.hpp
     exec/buffer.hpp exec/compat.hpp exec/copy.hpp exec/kernel.hpp exec/space.hpp exec/workspace.hpp
-    nn/layer.hpp nn/layers.hpp nn/network.hpp
+    nn/checkpoint_decode.hpp nn/layer.hpp nn/layers.hpp nn/network.hpp
     ops/conv3d/conv3d.hpp ops/conv3d/local_conv3d.hpp ops/conv3d/options.hpp
     ops/disco/disco_conv.hpp ops/disco/options.hpp
     ops/knn/knn.hpp ops/knn/options.hpp

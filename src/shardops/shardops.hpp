@@ -6,6 +6,7 @@
 #include "shardops/core/error.hpp"
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/copy.hpp"
+#include "shardops/nn/checkpoint_decode.hpp"
 #include "shardops/nn/layers.hpp"
 #include "shardops/nn/network.hpp"
 #include "shardops/ops/conv3d/conv3d.hpp"

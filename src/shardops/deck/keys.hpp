@@ -43,7 +43,7 @@ class Keys {
   Index integer(std::string const& name) const;
   /// Also a size, in bytes, and a duration, in seconds.
   double real(std::string const& name) const;
-  /// Also a choice, in canonical spelling, and a nested table's `type`.
+  /// Also a choice, in canonical spelling, a folder's path, and a nested table's `type`.
   std::string const& text(std::string const& name) const;
   /// A lone integer gives a list of one.
   std::vector<Index> const& integers(std::string const& name) const;

@@ -87,6 +87,8 @@ std::string describe_type(Key const& key) {
       return "real" + describe_bounds(key);
     case Type::text:
       return "string";
+    case Type::folder:
+      return "folder";
     case Type::choice:
       return fmt::format("one of {}", fmt::join(key.choices, ", "));
     case Type::integers:

@@ -10,7 +10,7 @@
 
 namespace shardops::deck {
 
-enum class Type { flag, integer, real, text, choice, integers, size, duration, tensor, tables };
+enum class Type { flag, integer, real, text, folder, choice, integers, size, duration, tensor, tables };
 
 struct Schema;
 

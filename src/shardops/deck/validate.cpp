@@ -57,6 +57,12 @@ std::string to_text(Setting const& setting, Key const& key) {
   return result;
 }
 
+std::string to_folder(Setting const& setting, Key const& key) {
+  std::string const name = to_text(setting, key);
+  if (name.empty()) setting.refuse("does not name a folder");
+  return (setting.author->folder / name).string();
+}
+
 Keys::Choice to_choice(Setting const& setting, Key const& key) {
   std::string const name = canonical(to_text(setting, key));
   auto const found = std::find(key.choices.begin(), key.choices.end(), name);
@@ -99,6 +105,8 @@ Keys::Value to_value(Setting const& setting, Key const& key, std::string const& 
       return to_integer(*setting.node, setting, key);
     case Type::text:
       return to_text(setting, key);
+    case Type::folder:
+      return to_folder(setting, key);
     case Type::choice:
       return to_choice(setting, key);
     case Type::integers:
@@ -121,6 +129,7 @@ std::optional<Keys::Value> default_of(Key const& key) {
 }
 
 std::string normal_form(Keys::Value value, Key const& key) {
+  if (key.type == Type::folder) return {};  // its files count, so that a job can be moved with them
   if (auto* const list = std::get_if<std::vector<Index>>(&value)) {
     if (list->empty()) return {};
     if (key.length > 0 && key.takes_single) list->resize(key.length, Index{list->front()});

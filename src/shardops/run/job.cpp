@@ -170,6 +170,7 @@ InputError JobStep::locate(InputError const& error) const {
 void require_writable_output(Job const& job, std::string const& deck_path) {
   std::vector<std::string> files{deck_path};
   for (JobStep const& step : job.steps) {
+    files.insert(files.end(), step.blueprint.files.begin(), step.blueprint.files.end());
     for (Feed const& feed : step.feeds) {
       if (!feed.source) continue;
       auto const own = feed.source->files();

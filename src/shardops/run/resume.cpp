@@ -5,6 +5,7 @@
 #include <map>
 
 #include "shardops/deck/format.hpp"
+#include "shardops/io/read/file_stamps.hpp"
 
 namespace shardops::run {
 namespace {
@@ -77,6 +78,7 @@ std::vector<std::string> hash_steps(Job const& job, FunctionRef<Description(JobS
     Description description = describe(step);
     description["run.precision"] = name_of(job.precision);
     if (step.allows_tf32) description["run.tf32"] = "true";
+    if (!step.blueprint.files.empty()) description["files"] = own_files_fingerprint(step);
     for (std::size_t i = 0; i < step.feeds.size(); ++i) {
       Feed const& feed = step.feeds[i];
       std::string& text = description[step.blueprint.inputs[i].name];
@@ -110,6 +112,12 @@ std::map<std::string, deck::Keys> steps_of_deck(std::string const& text) {
 }
 
 }  // namespace
+
+std::string own_files_fingerprint(JobStep const& step) {
+  io::FileStamps stamps;
+  for (std::string const& file : step.blueprint.files) stamps.add_part(file, {});
+  return step.blueprint.files.empty() ? "" : stamps.fingerprint("");
+}
 
 std::vector<std::string> fingerprints(Job const& job) {
   auto result = hash_steps(job, [](JobStep const& step) { return describe_values(step.keys, first_shape(step)); });

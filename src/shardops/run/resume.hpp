@@ -9,6 +9,9 @@
 
 namespace shardops::run {
 
+/// Text that changes with the files that a step reads by itself, but not with their folder. Empty if it has none.
+std::string own_files_fingerprint(JobStep const& step);
+
 /// For each step, a hash of its precision, TF32 if it is allowed, its inputs and those of its keys that are not at
 /// their defaults, however they are spelled. Outputs store it, so the recipe must not change: a step that was finished
 /// would be done again.

@@ -1,4 +1,4 @@
-#include "shardops/io/read/refusals.hpp"
+#include "shardops/core/files/refusals.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -11,7 +11,7 @@
 
 #include "shardops/core/error.hpp"
 
-namespace shardops::io {
+namespace shardops {
 
 std::string address_of(std::string const& file, std::string const& dataset) {
   if (dataset.empty()) return file;
@@ -76,4 +76,4 @@ void refuse_pickle(std::string const& address) {
                    "safetensors.torch.save_file, or as arrays of numbers with numpy.save");
 }
 
-}  // namespace shardops::io
+}  // namespace shardops

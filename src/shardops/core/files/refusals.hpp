@@ -7,7 +7,7 @@
 
 #include "shardops/core/index.hpp"
 
-namespace shardops::io {
+namespace shardops {
 
 /// "FILE:/DATASET", or the file alone if the dataset has no name.
 std::string address_of(std::string const& file, std::string const& dataset);
@@ -29,4 +29,4 @@ void require_regular_file(std::string const& path);
 [[noreturn]] void refuse_changed(std::string const& address);
 [[noreturn]] void refuse_pickle(std::string const& address);
 
-}  // namespace shardops::io
+}  // namespace shardops

@@ -8,9 +8,9 @@
 #include <fstream>
 #include <limits>
 
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/formats/classic_netcdf.hpp"
 #include "shardops/io/formats/flat.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

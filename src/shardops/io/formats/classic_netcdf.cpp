@@ -8,9 +8,9 @@
 #include <sstream>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/formats/flat.hpp"
 #include "shardops/io/read/coordinate_variables.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

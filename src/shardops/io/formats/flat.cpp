@@ -9,7 +9,7 @@
 #include <cstring>
 
 #include "shardops/core/error.hpp"
-#include "shardops/io/read/refusals.hpp"
+#include "shardops/core/files/refusals.hpp"
 
 namespace shardops::io {
 namespace {

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/formats/flat.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

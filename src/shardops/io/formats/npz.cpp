@@ -7,9 +7,9 @@
 #include <limits>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/io/formats/flat.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/hdf5/hdf5.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 

@@ -8,9 +8,9 @@
 #include <cmath>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/formats/formats.hpp"
 #include "shardops/io/join_scales.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

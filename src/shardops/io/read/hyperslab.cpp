@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/io/formats/formats.hpp"
 #include "shardops/io/read/decode.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "shardops/core/error.hpp"
-#include "shardops/io/read/refusals.hpp"
+#include "shardops/core/files/refusals.hpp"
 
 namespace shardops::io {
 namespace {

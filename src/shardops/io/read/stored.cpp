@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "shardops/core/error.hpp"
+#include "shardops/core/files/refusals.hpp"
 #include "shardops/io/formats/formats.hpp"
 #include "shardops/io/read/coordinate_variables.hpp"
 #include "shardops/io/read/file_stamps.hpp"
 #include "shardops/io/read/glob.hpp"
 #include "shardops/io/read/origin.hpp"
-#include "shardops/io/read/refusals.hpp"
 
 namespace shardops::io {
 namespace {

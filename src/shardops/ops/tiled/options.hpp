@@ -14,6 +14,8 @@ enum class TileBlend {
   reference,
   /// The weighted mean of all tiles at each sample, rounded once. The video has exactly the enlarged size.
   seamless,
+  /// As the model's own class in diffusers tiles and blends. Only a CheckpointDecode takes it.
+  diffusers,
 };
 
 struct TiledDecodeOptions {

@@ -1,54 +1,16 @@
 #include "shardops/ops/tiled/tiled_decode.hpp"
 
-#include <fmt/format.h>
-
 #include <optional>
 #include <utility>
 
 #include "shardops/exec/copy.hpp"
 #include "shardops/exec/require.hpp"
 #include "shardops/ops/tiled/arithmetic.hpp"
+#include "shardops/ops/tiled/checks.hpp"
 #include "shardops/ops/tiled/dist/strip_exchange.hpp"
 
 namespace shardops {
 namespace {
-
-void require_same_problem(Comm const& comm, tiled::Tiling const& tiling, bool has_decoder) {
-  TiledDecodeOptions const& options = tiling.options;
-  comm.require_same("z", tiling.z);
-  comm.require_same("tile", {options.tile.begin(), options.tile.end()});
-  comm.require_same("spatial_overlap", options.spatial_overlap);
-  comm.require_same("temporal_overlap", options.temporal_overlap);
-  std::pair<char const*, Index> const others[] = {{"spatial_upsample", options.spatial_upsample},
-                                                  {"temporal_upsample", options.temporal_upsample},
-                                                  {"sr_ratio", options.sr_ratio},
-                                                  {"first_frame_as_image", options.first_frame_as_image},
-                                                  {"blend", static_cast<Index>(options.blend)},
-                                                  {"output_type", static_cast<Index>(options.output_type)},
-                                                  {"replicate", options.replicate},
-                                                  {"precision", static_cast<Index>(tiling.operand)},
-                                                  {"decoder", has_decoder ? tiling.video[1] : 0}};
-  for (auto const& [key, value] : others) comm.require_same(key, Shape{value});
-}
-
-void require_video(VideoOut const& video, Element element, std::vector<Box> const& part) {
-  if (video.element != element) {
-    throw InputError("video",
-                     fmt::format("video holds {}, but output_type = {}", name_of(video.element), name_of(element)));
-  }
-  Shape const flat{volume(part)};
-  bool const fits = part.empty() ? volume(video.shape) == 0
-                                 : video.shape == flat || (part.size() == 1 && video.shape == extents(part[0]));
-  if (!fits) {
-    throw InputError("video", fmt::format("video has the shape {} on a rank where {} is needed", to_string(video.shape),
-                                          to_string(part.size() == 1 ? extents(part[0]) : flat)));
-  }
-  if (!video.contiguous) throw InputError("video", "video is not contiguous: give it a view of its own");
-}
-
-void require_rank(int rank, int ranks) {
-  if (rank < 0 || rank >= ranks) throw InputError(fmt::format("rank = {} is outside 0 to {}", rank, ranks - 1));
-}
 
 /// Where `box` lies in the memory of a rank that holds the boxes `part`.
 tiled::Video box_of(VideoOut const& video, std::vector<Box> const& part, Box const& box) {
@@ -95,7 +57,8 @@ TiledDecode<T>::TiledDecode(Space const& space, Comm const& comm, Shape const& z
     state_ = std::make_unique<State>(comm, tiled::Tiling(z_shape, options, channels, element_of<T>()));
   });
   State& state = *state_;
-  require_same_problem(comm, state.tiling, has_decoder);
+  tiled::require_same_options(comm, z_shape, options, element_of<T>());
+  comm.require_same("decoder", Shape{has_decoder ? state.tiling.video[1] : 0});
   bool const keeps_samples_apart = has_decoder && comm.min(decoder->largest_batch()) > 0;
   comm.agree([&] {
     tiled::Problem problem{state.tiling, has_decoder, state.tiling.planes() > 0};
@@ -130,14 +93,14 @@ Shape const& TiledDecode<T>::video_shape() const {
 
 template <class T>
 std::vector<Box> TiledDecode<T>::part(int rank) const {
-  require_rank(rank, state_->comm.size());
+  tiled::require_rank(rank, state_->comm.size());
   return state_->part(rank);
 }
 
 template <class T>
 std::vector<Box> TiledDecode<T>::latent_part(int rank) const {
   State const& state = *state_;
-  require_rank(rank, state.comm.size());
+  tiled::require_rank(rank, state.comm.size());
   return state.exchange ? state.exchange->split().latent_part(rank) : state.trilinear->latent_part(rank);
 }
 
@@ -149,7 +112,7 @@ void TiledDecode<T>::State::run(Space const& space, FunctionRef<std::vector<tile
   std::vector<tiled::Latents<T>> z;
   comm.agree([&] {
     z = latents();
-    require_video(video, tiling.options.output_type, own);
+    tiled::require_video(video, tiling.options.output_type, own);
   });
   auto const fill = [&](tiled::Sources<T> const& sources, Box const& box) {
     kernel->run(space, sources, box, box_of(video, own, box), Workspace(workspace));

@@ -11,6 +11,7 @@
 #include "shardops/ops/tiled/plan/split.hpp"
 #include "shardops/ops/tiled/plan/strip_layout.hpp"
 #include "shardops/run/adapter.hpp"
+#include "shardops/run/adapters/checkpoint.hpp"
 #include "shardops/run/adapters/layer_keys.hpp"
 
 namespace shardops::run {
@@ -26,36 +27,50 @@ deck::Schema schema() {
   };
   return {
       "tiled_decode",
-      "a video latent decoded in overlapping tiles, which are blended into one video",
+      "a video latent decoded in overlapping tiles, which are blended into one video, or by a checkpoint as a whole",
       {Key("z", Type::tensor, "the latent, [B, C, T, H, W]"),
-       Key("tile", Type::integers, "a tile's sides along T, H and W, in latent samples").of_length(3).at_least(1),
+       Key("tile", Type::integers, "a tile's sides along T, H and W, in latent samples")
+           .of_length(3)
+           .at_least(1)
+           .optional("required; a checkpoint decodes untiled"),
        overlap("spatial_overlap", "the share of a tile that the next one along H or W covers too"),
        overlap("temporal_overlap", "the same along T"),
-       Key("spatial_upsample", Type::integer, "how much the decoder enlarges H and W").at_least(1),
-       Key("temporal_upsample", Type::integer, "how much the decoder enlarges T").at_least(1),
+       Key("spatial_upsample", Type::integer, "how much the decoder enlarges H and W")
+           .at_least(1)
+           .optional("required; a checkpoint has its own"),
+       Key("temporal_upsample", Type::integer, "how much the decoder enlarges T")
+           .at_least(1)
+           .optional("required; a checkpoint has its own"),
        Key("sr_ratio", Type::integer, "multiplies spatial_upsample").at_least(1).defaults_to("1"),
        Key("first_frame_as_image", Type::flag, "makes tiles one frame longer").defaults_to("false"),
-       Key("blend", Type::choice, "reference has the PyTorch program's roundings, sizes and steps at tile corners")
-           .one_of({"reference", "seamless"})
+       Key("blend", Type::choice,
+           "reference has the PyTorch program's roundings, sizes and steps at tile corners; diffusers is a "
+           "checkpoint's own")
+           .one_of({"reference", "seamless", "diffusers"})
            .defaults_to("\"reference\""),
        Key("output_type", Type::choice,
            "the type of the video; float64 needs a float64 run, and uint8 is 127.5 (v + 1)")
            .one_of({"bfloat16", "float32", "float64", "uint8"})
            .defaults_to("\"bfloat16\""),
-       Key("decoder", Type::choice, "trilinear enlarges the first three channels; layers runs the [[step.layer]] list")
-           .one_of({"trilinear", "layers"})
+       Key("decoder", Type::choice,
+           "trilinear enlarges the first three channels; layers runs the [[step.layer]] list; checkpoint is a trained "
+           "model")
+           .one_of({"trilinear", "layers", "checkpoint"})
            .defaults_to("\"trilinear\""),
+       Key("checkpoint", Type::folder, "the model's config.json and safetensors").optional(),
+       Key("unscale", Type::flag, "first undoes the diffusion model's scaling of z, as the checkpoint gives it")
+           .defaults_to("false"),
        Key("layer", Type::tables, "the layers of the decoder, in order").of_kinds(layer_schemas()).optional()}};
 }
 
 TiledDecodeOptions options_of(Keys const& keys, Kernel kernel) {
   constexpr Element output_types[] = {Element::bfloat16, Element::float32, Element::float64, Element::uint8};
   TiledDecodeOptions options;
-  options.tile = keys.sides<3>("tile");
+  if (keys.has("tile")) options.tile = keys.sides<3>("tile");
   options.spatial_overlap = keys.real("spatial_overlap");
   options.temporal_overlap = keys.real("temporal_overlap");
-  options.spatial_upsample = keys.integer("spatial_upsample");
-  options.temporal_upsample = keys.integer("temporal_upsample");
+  if (keys.has("spatial_upsample")) options.spatial_upsample = keys.integer("spatial_upsample");
+  if (keys.has("temporal_upsample")) options.temporal_upsample = keys.integer("temporal_upsample");
   options.sr_ratio = keys.integer("sr_ratio");
   options.first_frame_as_image = keys.flag("first_frame_as_image");
   options.blend = keys.choice<TileBlend>("blend");
@@ -161,14 +176,37 @@ void draft_layers(Blueprint& blueprint, tiled::Tiling const& tiles, Keys const& 
   finish<T>(blueprint, tiling, split, make_network);
 }
 
-Blueprint draft(Keys const& keys, StepContext& context) {
-  bool const has_layers = keys.has("layer") && !keys.tables("layer").empty();
-  if (has_layers != (keys.text("decoder") == "layers")) {
-    throw InputError("decoder", has_layers ? "decoder = \"trilinear\" would ignore the step's [[step.layer]] tables: "
-                                             "set decoder = \"layers\", or remove them"
-                                           : "decoder = \"layers\" needs at least one [[step.layer]] table");
+void require_keys_of_decoder(Keys const& keys) {
+  std::string const& decoder = keys.text("decoder");
+  auto const require = [&](bool is_given, char const* owner, char const* what, char const* needed) {
+    if (is_given == (decoder == owner)) return;
+    throw InputError(
+        "decoder",
+        is_given ? fmt::format("decoder = \"{}\" would ignore the step's {}: set decoder = \"{}\", or remove that",
+                               decoder, what, owner)
+                 : fmt::format("decoder = \"{}\" needs {}", decoder, needed));
+  };
+  require(keys.has("checkpoint"), "checkpoint", "checkpoint",
+          "the key checkpoint: the folder with the model's config.json");
+  require(keys.has("layer") && !keys.tables("layer").empty(), "layers", "[[step.layer]] tables",
+          "at least one [[step.layer]] table");
+  if (decoder == "checkpoint") return;
+  if (keys.flag("unscale"))
+    throw InputError("unscale", "unscale = true needs decoder = \"checkpoint\", which knows the scaling");
+  deck::Schema const all = schema();
+  for (char const* const name : {"tile", "spatial_upsample", "temporal_upsample"}) {
+    if (keys.has(name)) continue;
+    Key const& key = *all.find(name);
+    throw InputError(name,
+                     fmt::format("tiled_decode needs the key {} ({}): {}", name, describe_type(key), key.meaning));
   }
+}
+
+Blueprint draft(Keys const& keys, StepContext& context) {
+  require_keys_of_decoder(keys);
   Shape const z = context.shape(keys, "z", {"B", "C", "T", "H", "W"}, true);
+  if (keys.has("checkpoint")) return draft_checkpoint(keys, context, z, options_of(keys, context.kernel()));
+  bool const has_layers = keys.text("decoder") == "layers";
   tiled::Tiling const tiling(z, options_of(keys, context.kernel()), tiled::trilinear_channels, context.precision());
   Blueprint blueprint;
   blueprint.inputs = {{"z", z, context.precision(), {}}};

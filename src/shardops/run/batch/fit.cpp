@@ -191,11 +191,13 @@ void require_fits(Job const& job, std::vector<Forecast> const& forecasts, Memory
     if (forecasts[step].memory_bytes <= limit.bytes) continue;
     Chain const* const chain = job.batches_of(step);
     bool const can_lower = job.deck.run.has("batch") && job.steps[step].chain >= 0 && job.deck.run.integer("batch") > 1;
+    auto const& cure = job.steps[step].blueprint.cure_for_memory;
     throw job.steps[step].locate(InputError(fmt::format(
-        "a rank needs {} of memory{}, over the limit of {} ({}): {}use more {} run.memory_limit",
+        "a rank needs {} of memory{}, over the limit of {} ({}): {}use more {} run.memory_limit{}",
         format_bytes(forecasts[step].memory_bytes),
         chain != nullptr ? fmt::format(" in batches of {}", chain->batch) : "", format_bytes(limit.bytes), limit.reason,
-        can_lower ? "lower run.batch, " : "", job.deck.run.has("memory_limit") ? "ranks, or raise" : "nodes, or set")));
+        can_lower ? "lower run.batch, " : "", job.deck.run.has("memory_limit") ? "ranks, or raise" : "nodes, or set",
+        cure ? ". " + cure(limit.bytes) : "")));
   }
 }
 

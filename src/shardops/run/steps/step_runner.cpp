@@ -68,6 +68,12 @@ std::unique_ptr<LoadedStep> StepRunner::take(JobStep const& step) {
     });
     text = comm_.broadcast(text, 0);
   }
+  if (!job_.deck.file.empty() && !step.blueprint.files.empty()) {
+    std::string text;
+    within(step,
+           [&] { on_first_rank_of(comm_, [&] { text = step.blueprint.files[0] + own_files_fingerprint(step); }); });
+    contents["files"] = comm_.broadcast(text, 0);
+  }
   return cache_.take(comm_, step, std::move(contents));
 }
 

@@ -21,6 +21,8 @@ void require_between(char const* key, Index value, Index most) {
 }
 
 void check_options(TiledDecodeOptions const& options, Element operand) {
+  if (options.blend == TileBlend::diffusers)
+    throw InputError("blend", "blend = \"diffusers\" is a model's own, and needs decoder = \"checkpoint\"");
   for (Index const side : options.tile) require_between("tile", side, longest_tile_side);
   require_between("spatial_upsample", options.spatial_upsample, longest_video_side);
   require_between("temporal_upsample", options.temporal_upsample, longest_video_side);
