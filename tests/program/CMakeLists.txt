@@ -1,13 +1,13 @@
 shardops_test_program(commands LIBRARIES test_program shardops_io HDF5::HDF5 nlohmann_json::nlohmann_json GTest::gmock_main
                       SOURCES commands_test.cpp decks_test.cpp forecast_test.cpp manual_test.cpp nccl_test.cpp outputs.cpp
-                              check_test.cpp trials_test.cpp)
+                              check_test.cpp checkpoint_test.cpp trials_test.cpp)
 # Not sanitized, as it is loaded before the sanitizers' run time.
 add_library(faulty_blas MODULE faulty_blas.cpp)
 target_link_libraries(faulty_blas PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(test_commands faulty_blas)
 
 set(source SHARDOPS_SOURCE=${PROJECT_SOURCE_DIR})
-foreach(suite Check Commands Decks Forecast Manual Selftest Tune Workspace)
+foreach(suite Check Checkpoint Commands Decks Forecast Manual Selftest Tune Workspace)
   string(TOLOWER ${suite} name)
   shardops_add_test(program.${name} COMMAND $<TARGET_FILE:test_commands> --gtest_filter=${suite}.* TIMEOUT 900
                     ENVIRONMENT ${source} SHARDOPS_FAULTY_BLAS=$<TARGET_FILE:faulty_blas>)

@@ -37,8 +37,13 @@ TEST(Decks, EveryOneIsValidForFewRanksAndForThousands) {
   Scratch const scratch;
   for (auto const& deck : files_under(source_folder() / "inputs", ".toml")) {
     for (char const* const ranks : {"3", "4096"}) {
-      Outcome const outcome =
-          run_program({"check", deck.string(), "--ranks", ranks, "run.memory_limit=1TiB"}, {1, scratch.path()});
+      std::vector<std::string> command{"check", deck.string(), "--ranks", ranks, "run.memory_limit=1TiB"};
+      if (deck.stem().string().rfind("checkpoint", 0) == 0) {  // whose model is too large to keep here
+        command.push_back("tiled_decode.checkpoint=" +
+                          (source_folder() / "tests/conformance/cases/checkpoint-wan/vae").string());
+        command.emplace_back("tiled_decode.z={ random = 'normal', shape = [4, 21, 90, 160] }");
+      }
+      Outcome const outcome = run_program(command, {1, scratch.path()});
       EXPECT_EQ(outcome.exit_code, 0) << deck << outcome;
     }
   }

@@ -1,5 +1,6 @@
-"""Draws the random tensors of decks into files."""
+"""Draws the random tensors of decks into files, and makes the checkpoints that they name by their class."""
 
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from benchmark.case import ARITHMETICS, Case, Keys, is_tensor
 from benchmark.catalog import Entry
-from benchmark.process import CORES
+from benchmark.process import CORES, call
 
 
 def cluster(rows: np.ndarray, generator: np.random.Generator) -> None:
@@ -38,6 +39,9 @@ def draw(form: Keys, clustered: bool) -> np.ndarray:
 def save_inputs(entry: Entry, folder: Path) -> tuple[Keys, int]:
     """Returns the step that reads them, and how many values they are."""
     (step,) = tomllib.loads(entry.deck.read_text())["step"]
+    if "checkpoint" in step:
+        family, step["checkpoint"] = step["checkpoint"], str(folder / entry.name)
+        call([sys.executable, "-m", "benchmark.peers.checkpoint", family, step["checkpoint"]], {})
     with h5py.File(folder / f"{entry.name}.inputs.h5", "w") as file:
 
         def saved(value: Any) -> Any:

@@ -24,7 +24,7 @@ from benchmark.program import ONE_CORE, TWO_RANKS, Layout, Program, Timing, read
 from benchmark.report import Report, Row
 
 THREADED = Layout(ranks=1, threads=CORES)
-PACKAGES = ("torch", "faiss-cpu", "faiss-gpu", "torch-harmonics")
+PACKAGES = ("torch", "faiss-cpu", "faiss-gpu", "torch-harmonics", "diffusers")
 
 
 def host_name() -> str:
@@ -53,6 +53,10 @@ class Bench:
 
     def measure(self, entries: list[Entry]) -> Iterator[Row]:
         """A GPU takes all cases through each stage together, as starting a process takes longer than their runs."""
+        with_models = [entry for entry in entries if entry.name.startswith("checkpoint")]
+        if with_models and importlib.util.find_spec("diffusers") is None:
+            self.report.note("diffusers is not installed, so the cases whose checkpoints it makes were left out.")
+            entries = [entry for entry in entries if entry not in with_models]
         for batch in [entries] if self.program.on_gpu else [[entry] for entry in entries]:
             with tempfile.TemporaryDirectory(prefix="shardops-bench-") as folder, ExitStack() as stack:
                 if self.program.on_gpu and self.with_peers:

@@ -1,6 +1,7 @@
 """Draws what each step of an output file made.
 
-OUT.h5 gives OUT-STEP.png for each step, OUT.timings.png, and OUT.png with a small panel of each.
+OUT.h5 gives OUT-STEP.png for each step, OUT.timings.png, and OUT.png with a small panel of each. With --film it gives
+OUT-STEP.mp4 or .gif for each decoded video instead, or OUT-STEP-N for each of several samples.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from pathlib import Path
 import h5py
 from matplotlib.figure import Figure, FigureBase
 
-from pictures import embeddings, fields
+from pictures import embeddings, fields, film
 from pictures.step import Step, steps_of
 from pictures.timings import draw_timings
 
@@ -26,6 +27,10 @@ PAINTERS: dict[str, Callable[[FigureBase, Step, bool], None]] = {
 def has_picture(step: Step) -> bool:
     """A step may have saved nothing, or only empty tensors."""
     return step.op in PAINTERS and any(dataset.size > 0 for dataset in step.group.values())
+
+
+def has_video(step: Step) -> bool:
+    return step.op == "tiled_decode" and has_picture(step)
 
 
 def draw_step(figure: FigureBase, step: Step, brief: bool) -> None:
@@ -57,11 +62,31 @@ def pictures(steps: list[Step]) -> Iterator[tuple[str, Figure]]:
     yield ".png", overview(steps)
 
 
+def save_pictures(steps: list[Step], start: Path) -> Iterator[Path]:
+    for ending, figure in pictures(steps):
+        path = start.with_name(start.name + ending)
+        figure.savefig(path, dpi=90)
+        yield path
+
+
+def save_films(steps: list[Step], start: Path, kind: str, rate: float) -> Iterator[Path]:
+    for step in filter(has_video, steps):
+        video = step.group["video"]
+        for sample in range(len(video)):
+            path = start.with_name(f"{start.name}-{step.name}{f'-{sample}' if len(video) > 1 else ''}.{kind}")
+            film.WRITERS[kind](film.frames_of(video, sample), path, rate)
+            yield path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("tools/plot", description=__doc__)
     parser.add_argument("output", type=Path, metavar="OUT.h5", help="written by shardops run")
     parser.add_argument("--folder", type=Path, help="where the pictures go (default: beside the file)")
+    parser.add_argument("--film", choices=film.WRITERS, help="make films of the videos")
+    parser.add_argument("--fps", type=float, default=24, help="their frames a second (default: 24)")
     options = parser.parse_args()
+    if not 0.1 <= options.fps <= 1000:
+        parser.error("--fps must be from 0.1 to 1000")
     folder = options.folder or options.output.parent
     if not h5py.is_hdf5(options.output):
         parser.error(f"{options.output} {'is not an HDF5 file' if options.output.exists() else 'does not exist'}")
@@ -70,10 +95,12 @@ def main() -> None:
             steps = steps_of(file) if "deck" in file.attrs else []
             if not steps:
                 parser.error(f"{options.output} holds no finished step of a shardops run")
+            if options.film and not any(map(has_video, steps)):
+                parser.error(f"{options.output} holds no decoded video")
             folder.mkdir(parents=True, exist_ok=True)
-            for ending, figure in pictures(steps):
-                path = folder / (options.output.stem + ending)
-                figure.savefig(path, dpi=90)
+            start = folder / options.output.stem
+            films = save_films(steps, start, options.film, options.fps)
+            for path in films if options.film else save_pictures(steps, start):
                 print(f"wrote {path}")
     except OSError as error:
         parser.error(str(error))

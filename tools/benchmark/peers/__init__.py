@@ -39,6 +39,11 @@ def eager_peers(step: Keys) -> list[Peer]:
             return [Peer("PyTorch", "conv3d.plain"), Peer("PyTorch, channels last", "conv3d.channels_last")]
         case {"op": "tiled_decode", "decoder": "layers"}:
             return [Peer("PyTorch", "layers.plain"), Peer("PyTorch, channels last", "layers.channels_last")]
+        case {"op": "tiled_decode", "decoder": "checkpoint"}:
+            return [
+                Peer("diffusers", "checkpoint.plain", "diffusers"),
+                Peer("diffusers, channels last", "checkpoint.channels_last", "diffusers"),
+            ]
         case {"op": "tiled_decode"}:
             return [Peer("PyTorch, three channels", "trilinear.decode")]
     return []
@@ -57,6 +62,6 @@ def gpu_peers(case: Case) -> list[Peer]:
     match case.step:
         case {"op": "knn"}:  # torch.compile has nothing to fuse, and FAISS's flat index holds no bfloat16
             return [peer for peer in peers if case.arithmetic == "float32" or peer.library == "torch"]
-        case {"op": "tiled_decode"} if "layer" not in case.step:  # torch.compile would drop the blend's roundings
+        case {"op": "tiled_decode"} if "decoder" not in case.step:  # torch.compile would drop the blend's roundings
             return [*peers, Peer("PyTorch, CUDA graph", "trilinear.replay")]
     return peers + [replace(peer, label=f"{peer.label}, compiled", compiled=True) for peer in peers]

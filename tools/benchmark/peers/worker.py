@@ -68,7 +68,7 @@ class Session:
         self.job = job
         self.on_gpu = job.device != "cpu"
         # On a host FAISS and NumPy run without PyTorch's threads.
-        uses_torch = self.on_gpu or any(peer.library.startswith("torch") for peer in job.peers)
+        uses_torch = self.on_gpu or any(peer.library not in ("faiss", "numpy") for peer in job.peers)
         self.torch: Any = importlib.import_module("torch") if uses_torch else None
         self.steps: dict[bool, Any] = {}
         self.works: dict[Peer, Work] = {}

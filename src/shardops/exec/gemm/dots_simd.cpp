@@ -13,7 +13,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr int tile_rows = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 6 : 3;
+constexpr int tile_rows = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 6 : 4;
 constexpr int tile_columns = 4 - (HWY_TARGET == HWY_AVX2 ? 1 : 0);
 constexpr Index most_vectors = 256;
 
@@ -105,7 +105,7 @@ void add_all(Dots<R> const& dots) {
   for (Index row = 0; row < dots.totals.rows;) {
     Index const left = dots.totals.rows - row;
     if (left == 1) return add_tiles<1, 9>(dots, row);
-    if (left == 2 || left == 4) {
+    if (left == 2 || (left == 4 && tile_rows == 6)) {
       add_tiles<2, tile_rows == 6 ? 9 : 4>(dots, row);
       row += 2;
     } else {

@@ -12,9 +12,8 @@ namespace {
 Slab largest_slab(Timing timing, std::array<Index, 3> const& sides, Index ranks) {
   Slab slab{sides[0], sides[1], sides[2], {0, sides[0]}, {0, ranks}, 0};
   if (timing == Timing::whole_clip) return slab;
-  // Small frames go a few at a time, which repays reading the weights.
-  Index const few = clamped<Index>(1024 / (slab.rows().size() * slab.width), 1, 4);
-  Index const frames = timing == Timing::own_frame ? 1 : few;
+  // Small frames go in pairs, which repays reading the weights.
+  Index const frames = timing == Timing::earlier_frames && slab.rows().size() * slab.width <= 512 ? 2 : 1;
   if (frames < slab.frames) slab.chunk = {1, 1 + frames};
   return slab;
 }

@@ -8,6 +8,7 @@
 #include "shardops/exec/activation/activation_simd.hpp"
 #include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/gemm/panels.hpp"
+#include "shardops/exec/target_simd.hpp"
 #include "shardops/ops/disco/device/copies.hpp"
 
 namespace shardops::disco {
@@ -253,6 +254,15 @@ void RingKernel<T>::wrap_or_carry(Step const& step, R* out) const {
 template <class T>
 void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const {
   if (layout_.thin) return simd::thin_product(a, b, c, accumulate);
+  if (simd::vector_bytes() == 32) {
+    // On AVX2 a BLAS loses a tenth by packing factors that are already in the cache. No tile overruns a whole piece.
+    constexpr Index piece = 192;
+    for (Index first = 0; first < c.columns; first += piece) {
+      Range const columns{first, lesser(first + piece, c.columns)};
+      simd::thin_product(a, b.block({0, b.rows}, columns), c.block({0, c.rows}, columns), accumulate);
+    }
+    return;
+  }
   for_each_piece({0, c.columns}, small_products_ ? panel_width<R> : c.columns, [&](Range columns) {
     for_each_piece({0, c.rows}, small_products_ ? 2 * panel_strip_rows : c.rows, [&](Range rows) {
       host_gemm<R>({a.block(rows), Factor::plain, b.block({0, b.rows}, columns), Factor::plain, c.block(rows, columns),
