@@ -14,7 +14,7 @@ from benchmark.peers import Work
 def plain(step: Keys, use_channels_last: bool = False) -> Work:
     z, folder = step["z"], Path(step["checkpoint"])
     family = getattr(diffusers, json.loads((folder / "config.json").read_text())["_class_name"])
-    model = family.from_pretrained(folder, low_cpu_mem_usage=False).to(z.device, z.dtype)
+    model = family.from_pretrained(folder, torch_dtype=z.dtype, low_cpu_mem_usage=False).to(z.device)
     model.use_framewise_decoding = False
     for weight in model.parameters():
         if use_channels_last and weight.ndim > 3:
