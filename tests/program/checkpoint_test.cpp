@@ -27,7 +27,7 @@ std::string between_words(std::string const& text, std::string const& before, st
 
 TEST(Checkpoint, ARefusalForMemoryNamesRanksAndATileThatFit) {
   Scratch const scratch;
-  std::string const deck = write_job(scratch, "4, 9, 48, 64"), limit = "run.memory_limit=200MB";
+  std::string const deck = write_job(scratch, "4, 9, 48, 64"), limit = "run.memory_limit=400MB";
   Outcome const refused = run_program({"check", deck, limit});
   EXPECT_EQ(refused.exit_code, 2) << refused;
   std::string const ranks = between_words(refused.err, "It would fit on ", " ranks"),

@@ -254,7 +254,7 @@ void RingKernel<T>::wrap_or_carry(Step const& step, R* out) const {
 template <class T>
 void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const {
   if (layout_.thin) return simd::thin_product(a, b, c, accumulate);
-  if (simd::vector_bytes() == 32) {
+  if (simd::vector_bytes() == 32 && a.columns <= terms_per_product) {
     // On AVX2 a BLAS loses a tenth by packing factors that are already in the cache. No tile overruns a whole piece.
     constexpr Index piece = 192;
     for (Index first = 0; first < c.columns; first += piece) {
