@@ -73,3 +73,6 @@ target_link_libraries(shardops_io PUBLIC shardops_core
 shardops_library(shardops_run run)
 target_link_libraries(shardops_run PUBLIC shardops_deck shardops_io PRIVATE shardops nlohmann_json::nlohmann_json)
 
+
+shardops_library(shardops_bridge python/bridge)
+target_link_libraries(shardops_bridge PUBLIC shardops_deck PRIVATE shardops_run shardops)

@@ -1,4 +1,4 @@
-# Finds every dependency, and names all that are missing at once, each with its cure. Nothing is downloaded.
+# Finds every dependency, and names all that are missing at once, each with its cure. Only a build by pip downloads.
 
 set(shardops_missing "")
 macro(shardops_need found what cure)
@@ -6,14 +6,6 @@ macro(shardops_need found what cure)
     string(APPEND shardops_missing "\n  ${what}: ${cure}")
   endif()
 endmacro()
-
-set(kokkos_cure "run tools/build, or add its prefix to CMAKE_PREFIX_PATH")
-find_package(Kokkos QUIET)
-shardops_need(Kokkos_FOUND "Kokkos 3.4, 4 or 5" "${kokkos_cure}")
-if(Kokkos_FOUND)
-  find_package(KokkosKernels QUIET)
-endif()
-shardops_need(KokkosKernels_FOUND "Kokkos Kernels" "${kokkos_cure}")
 
 set(MPI_CXX_SKIP_MPICXX ON CACHE BOOL "Leave out MPI's C++ bindings")
 find_package(MPI QUIET COMPONENTS CXX)
@@ -58,6 +50,23 @@ if(SHARDOPS_PROGRAM)
   find_path(ZIP_INCLUDE_DIR zip.h)
   find_library(ZIP_LIBRARY zip)
   shardops_need(ZIP_LIBRARY "libzip" "apt-get install libzip-dev")
+endif()
+
+# Under pip nobody has run tools/build, so its script finds or builds a Kokkos here, once all else is known to be there.
+if(SKBUILD AND NOT Kokkos_DIR AND NOT shardops_missing)
+  execute_process(COMMAND bash ${PROJECT_SOURCE_DIR}/tools/lib/kokkos_for_pip.sh ${SHARDOPS_BACKEND} ${CMAKE_CXX_COMPILER}
+                  OUTPUT_VARIABLE Kokkos_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(KokkosKernels_ROOT ${Kokkos_ROOT})
+  set(SHARDOPS_INSTALL_KOKKOS ${Kokkos_ROOT} CACHE PATH "" FORCE)
+endif()
+if(NOT (SKBUILD AND shardops_missing))
+  set(kokkos_cure "run tools/build, or add its prefix to CMAKE_PREFIX_PATH")
+  find_package(Kokkos QUIET)
+  shardops_need(Kokkos_FOUND "Kokkos 3.4, 4 or 5" "${kokkos_cure}")
+  if(Kokkos_FOUND)
+    find_package(KokkosKernels QUIET)
+  endif()
+  shardops_need(KokkosKernels_FOUND "Kokkos Kernels" "${kokkos_cure}")
 endif()
 
 # Sets NAME_INCLUDE_DIR and NAME_LIBRARY for an optional GPU library: from NAME_ROOT, NAME_HOME, the system, the toolkit,

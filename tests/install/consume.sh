@@ -31,7 +31,7 @@ else
 fi
 
 export CCACHE_BASEDIR=$scratch CCACHE_NOHASHDIR=1
-cmake -S example -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1 -DCMAKE_UNITY_BUILD=ON "$found_by" "$@"
+cmake -S example -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_UNITY_BUILD=ON "$found_by" "$@"
 if [[ -n ${cached:-} ]] && grep -F "$cached/" build/CMakeCache.txt build/build.ninja -s; then
   echo "the installed package needs the Kokkos in $cached" >&2
   exit 1

@@ -14,15 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::map<std::string, std::set<std::string>> const below{{"core", {}},
-                                                         {"deck", {"core"}},
-                                                         {"io", {"core"}},
-                                                         {"exec", {"core"}},
-                                                         {"comm", {"core", "exec"}},
-                                                         {"ops", {"core", "exec", "comm"}},
-                                                         {"nn", {"core", "exec", "comm", "ops"}},
-                                                         {"run", {"core", "deck", "io", "exec", "comm", "ops", "nn"}},
-                                                         {"shardops.hpp", {"core", "exec", "comm", "ops", "nn"}}};
+std::map<std::string, std::set<std::string>> const below{
+    {"core", {}},
+    {"deck", {"core"}},
+    {"io", {"core"}},
+    {"exec", {"core"}},
+    {"comm", {"core", "exec"}},
+    {"ops", {"core", "exec", "comm"}},
+    {"nn", {"core", "exec", "comm", "ops"}},
+    {"run", {"core", "deck", "io", "exec", "comm", "ops", "nn"}},
+    {"python", {"core", "deck", "io", "exec", "comm", "ops", "nn", "run", "shardops.hpp"}},
+    {"shardops.hpp", {"core", "exec", "comm", "ops", "nn"}}};
 
 /// By the start of a library's header, the folders that may include it.
 std::map<std::string, std::set<std::string>> const users{

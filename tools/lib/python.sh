@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The Python environment of tools/bench and tools/plot. It lies in the cache, outside the checkout.
+# The Python environment of tools/bench, tools/plot and the package's tests. It lies in the cache, outside the checkout.
 
 tools=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck source=tools/lib/packages.sh

@@ -5,6 +5,7 @@
 
 #include "shardops/exec/gpu_api.hpp"
 #include "shardops/exec/gpu_info.hpp"
+#include "shardops/exec/host_control.hpp"
 
 namespace shardops {
 
@@ -101,7 +102,10 @@ std::vector<std::string> gpu_libraries() {
   return found;
 }
 
-void begin_launch() { static_cast<void>(SHARDOPS_GPU(GetLastError)()); }
+void begin_launch() {
+  throw_if_interrupted();
+  static_cast<void>(SHARDOPS_GPU(GetLastError)());
+}
 void check_launch(char const* label) { check_gpu(SHARDOPS_GPU(GetLastError)(), label); }
 
 #else
@@ -112,7 +116,7 @@ double device_memory_bytes() { return 0; }
 std::optional<double> free_gpu_bytes() { return std::nullopt; }
 std::string gpu_name() { return "none"; }
 std::vector<std::string> gpu_libraries() { return {}; }
-void begin_launch() {}
+void begin_launch() { throw_if_interrupted(); }
 void check_launch(char const* /*label*/) {}
 
 #endif

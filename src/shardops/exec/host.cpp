@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cstdint>
 
+#include "shardops/core/error.hpp"
 #include "shardops/core/heartbeat.hpp"
+#include "shardops/exec/host_control.hpp"
 
 namespace shardops {
 namespace {
@@ -14,6 +16,8 @@ namespace {
 using HostSpace = Kokkos::DefaultHostExecutionSpace;
 
 thread_local bool inside_host_for = false;
+int chosen_workers = 0;
+std::atomic<bool> interruption{false};
 
 /// Shows a Kokkos tool one kernel, and nothing of what happens in it. Each GEMM opens a region, and that must not reach
 /// a tool from a worker: tools are not thread-safe, and from Kokkos 4 the region's fence would deadlock.
@@ -39,7 +43,21 @@ class OpaqueKernel {
 
 }  // namespace
 
+void set_host_workers([[maybe_unused]] int workers) {
+#ifdef KOKKOS_ENABLE_OPENMP
+  chosen_workers = workers;
+#endif
+}
+
+void set_interrupted(bool interrupted) { interruption = interrupted; }
+bool is_interrupted() { return interruption.load(std::memory_order_relaxed); }
+
+void throw_if_interrupted() {
+  if (!inside_host_for && is_interrupted()) throw RunError("the call was interrupted");
+}
+
 int host_workers() {
+  if (chosen_workers > 0) return chosen_workers;
   if (Kokkos::is_initialized()) return static_cast<int>(HostSpace().concurrency());
 #ifdef KOKKOS_ENABLE_OPENMP
   return omp_get_max_threads();
@@ -52,22 +70,32 @@ void host_for(char const* label, Index tasks, FunctionRef<void(Index, int)> run)
   if (tasks <= 0) return;
   std::atomic<Index> next{0};
   auto const work = [&](int worker) {
-    for (Index task = next++; task < tasks; task = next++) {
+    for (Index task = next++; task < tasks && !is_interrupted(); task = next++) {
       run(task, worker);
       heartbeat();
     }
   };
   if (inside_host_for) return work(0);
   OpaqueKernel const kernel(label);
-  if (tasks == 1) return work(0);
+  auto const work_inside = [&](int worker) {
+    inside_host_for = true;
+    work(worker);
+    inside_host_for = false;
+  };
   HostSpace const space;
-  Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace>(space, 0, host_workers()).set_chunk_size(1),
-                       [&](int worker) {
-                         inside_host_for = true;
-                         work(worker);
-                         inside_host_for = false;
-                       });
-  space.fence();
+  if (tasks == 1) {
+    work(0);
+  } else if (chosen_workers > 0 && chosen_workers != static_cast<int>(space.concurrency())) {
+#ifdef KOKKOS_ENABLE_OPENMP  // Kokkos's own count is fixed when it starts
+#pragma omp parallel num_threads(chosen_workers)
+    work_inside(omp_get_thread_num());
+#endif
+  } else {
+    Kokkos::parallel_for(label, Kokkos::RangePolicy<HostSpace>(space, 0, host_workers()).set_chunk_size(1),
+                         work_inside);
+    space.fence();
+  }
+  throw_if_interrupted();
 }
 
 Index level2_cache_bytes() {

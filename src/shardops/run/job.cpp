@@ -66,9 +66,7 @@ class Context : public StepContext {
   Shape shape(deck::Keys const& keys, std::string const& key, std::vector<std::string> const& axes,
               bool leading_ones) override {
     Shape const& given = shape_of(open(keys, key));
-    Shape shape = given;
-    while (leading_ones && shape.size() > axes.size() && shape[0] == 1) shape.erase(shape.begin());
-    if (leading_ones && shape.size() < axes.size()) shape.insert(shape.begin(), axes.size() - shape.size(), 1);
+    Shape shape = leading_ones ? with_leading_ones(given, axes.size()) : given;
     if (auto const axis = sample_axes_.find(keys.path(key)); axis != sample_axes_.end()) shape[axis->second] = batch_;
     if (shape.size() == axes.size()) return variant_.resize ? variant_.resize(shape, axes) : shape;
     char const* const cure = open(keys, key).source ? "a tensor table's reshape can change it"
@@ -137,11 +135,6 @@ Adapter const& adapter_of(std::string const& op) {
                        [&](Adapter const& each) { return each.schema.name == op; });
 }
 
-Index first_workspace(deck::Keys const& run) {
-  if (run.has("workspace")) return static_cast<Index>(lesser(run.real("workspace"), 0x1p60));
-  return memory_is_host ? 0 : Index{4} << 30;
-}
-
 JobStep draft_step(Job const& job, deck::Step const& written) {
   Adapter const& adapter = adapters()[written.op];
   JobStep step{written.name, adapter.schema.name, written.keys, {}, {}, {}, first_workspace(job.deck.run)};
@@ -162,6 +155,17 @@ JobStep draft_step(Job const& job, deck::Step const& written) {
 }
 
 }  // namespace
+
+Index first_workspace(deck::Keys const& run) {
+  if (run.has("workspace")) return static_cast<Index>(lesser(run.real("workspace"), 0x1p60));
+  return memory_is_host ? 0 : Index{4} << 30;
+}
+
+Shape with_leading_ones(Shape shape, std::size_t axes) {
+  while (shape.size() > axes && shape[0] == 1) shape.erase(shape.begin());
+  if (shape.size() < axes) shape.insert(shape.begin(), axes - shape.size(), 1);
+  return shape;
+}
 
 InputError JobStep::locate(InputError const& error) const {
   return InputError(fmt::format("{}: step {}: {}", keys.origin(error.key()), name, error.what()));

@@ -119,6 +119,12 @@ Kernel form_of(std::string const& kernel_name);
 /// Throws InputError if the output cannot be written, or would replace the deck or one of its inputs.
 void require_writable_output(Job const& job, std::string const& deck_path);
 
+/// What a step may spend on temporaries, unless memory is short; 0 leaves it to the operator.
+Index first_workspace(deck::Keys const& run);
+
+/// With leading sides of 1 added or dropped, as far as that brings it to so many axes.
+Shape with_leading_ones(Shape shape, std::size_t axes);
+
 /// A box of an input, in the axes of the tensor that feeds it, which may have more or fewer leading axes of size 1.
 Box with_axes(Box box, std::size_t axes);
 

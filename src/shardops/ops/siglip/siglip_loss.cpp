@@ -64,6 +64,15 @@ class SiglipLoss<T>::Impl {
     return outcome.result;
   }
 
+  void weigh_text_gradient(double weight) {
+    bool const needs_room = weight != 1 && problem_.options.gradients && unweighted_.size() == 0;
+    comm_.agree([&] {
+      siglip::require_representable("the weight of the text's gradient", weight, problem_.operand);
+      if (needs_room) unweighted_ = {"shardops::siglip::unweighted", (problem_.most_rows + 1) * problem_.features};
+    });
+    text_weight_ = problem_.options.gradients ? weight : 1;
+  }
+
   std::string algorithm() const { return "two-way ring; " + entry_->describe(*kernel_); }
 
  private:
@@ -215,9 +224,10 @@ class SiglipLoss<T>::Impl {
         own.image = given.image;
         own.text = given.text;
       }
-      siglip::finish_gradients(
-          space, own, {logits, static_cast<double>(all_rows_), problem_.options.normalize, images.factor, texts.factor},
-          view_of(overflowed_));
+      siglip::finish_gradients(space, own,
+                               {logits, static_cast<double>(all_rows_), problem_.options.normalize, images.factor,
+                                texts.factor, text_weight_},
+                               view_of(overflowed_));
     }
     siglip::PairSums sums = kernel_->sums(space);
     sums.grad_scale = sums.grad_scale / images.factor / texts.factor;
@@ -248,15 +258,22 @@ class SiglipLoss<T>::Impl {
   void add_pairs(Space const& space, siglip::Pairs<T> const& own, siglip::Logits const& logits) {
     Progress progress(problem_.rows * all_rows_);
     auto const partial = view_of(partial_sums_, 2, siglip::partial_sum_rows(problem_, all_rows_), problem_.features);
-    if (!overwrites_) clear_gradients(space, own);
+    bool const overwrites = overwrites_ && text_weight_ == 1;
+    if (!overwrites) clear_gradients(space, own);
     kernel_->begin(space);
     ring_->run(space, own, [&](siglip::Pairs<T> pairs) {
       pairs.image_scales = own.image_scales;
       pairs.text_scales = scales_of(space, pairs.text, text_scales_);
-      pairs.overwrite = overwrites_;
+      pairs.overwrite = overwrites;
+      Out<R, 2> const grad_text = pairs.grad_text;
+      if (text_weight_ != 1) {
+        pairs.grad_text = view_of(unweighted_, pairs.texts(), problem_.features);
+        zero_bytes(space, unweighted_.data(), static_cast<Index>(pairs.grad_text.size() * sizeof(R)));
+      }
       siglip::with_partial_sums<T>(space, pairs, partial, [&](siglip::Pairs<T> const& block) {
         kernel_->run(space, block, logits, Workspace(workspace_), progress);
       });
+      if (text_weight_ != 1) siglip::add_rows<R>(space, grad_text, pairs.grad_text, static_cast<R>(text_weight_));
     });
   }
 
@@ -284,6 +301,8 @@ class SiglipLoss<T>::Impl {
     if (problem_.options.gradients) {
       outcome.result.grad_scale = total.grad_scale / count;
       outcome.result.grad_bias = total.grad_bias / count;
+      outcome.result.rank_grad_scale = own.grad_scale / count;
+      outcome.result.rank_grad_bias = own.grad_bias / count;
     }
     outcome.sums_overflowed |= overflows(outcome.result.loss) || overflows(outcome.result.grad_scale);
     return outcome;
@@ -307,6 +326,9 @@ class SiglipLoss<T>::Impl {
   /// In the host's memory, where the device sets it.
   Buffer<int> overflowed_;
   bool overwrites_ = false;
+  double text_weight_ = 1;
+  /// What the images add to some texts' gradient, before that weight.
+  Buffer<R> unweighted_;
 };
 
 template <class T>
@@ -329,6 +351,11 @@ template <class T>
 SiglipLossResult SiglipLoss<T>::run(Space const& space, In<T, 2> image, In<T, 2> text, double logit_scale,
                                     double logit_bias, Out<Real<T>, 2> grad_image, Out<Real<T>, 2> grad_text) {
   return impl_->run(space, image, text, logit_scale, logit_bias, grad_image, grad_text);
+}
+
+template <class T>
+void SiglipLoss<T>::weigh_text_gradient(double weight) {
+  impl_->weigh_text_gradient(weight);
 }
 
 template <class T>

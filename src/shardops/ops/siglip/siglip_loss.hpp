@@ -9,7 +9,7 @@
 
 namespace shardops {
 
-/// All but `rank_loss` are the same on every rank.
+/// All but those named `rank_` are the same on every rank.
 struct SiglipLossResult {
   /// The sum over all N by N pairs, over N.
   double loss = 0;
@@ -18,6 +18,9 @@ struct SiglipLossResult {
   /// Of `loss`; 0 without `gradients`.
   double grad_scale = 0;
   double grad_bias = 0;
+  /// The shares of those two that come from this rank's images.
+  double rank_grad_scale = 0;
+  double rank_grad_bias = 0;
 };
 
 /// The sigmoid loss of N matching rows of image and text features, which are spread over `comm` in rank order. Image i
@@ -41,6 +44,10 @@ class SiglipLoss {
   /// refused with an InputError on every rank.
   SiglipLossResult run(Space const& space, In<T, 2> image, In<T, 2> text, double logit_scale, double logit_bias = 0,
                        Out<Real<T>, 2> grad_image = {}, Out<Real<T>, 2> grad_text = {});
+
+  /// Collective. In later runs, what this rank's images add to the grad_text of all ranks is multiplied by `weight`,
+  /// which may differ among the ranks. All other results stay as they are, and need only be scaled to match.
+  void weigh_text_gradient(double weight);
 
   /// What really runs.
   std::string algorithm() const;

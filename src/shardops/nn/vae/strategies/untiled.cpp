@@ -39,11 +39,10 @@ class Untiled final : public Strategy {
     std::vector<Box> boxes = latent_part(rank);
     Index const factor = request_.options.spatial_upsample;
     for (Box& box : boxes) {
-      box = {box[0],
-             {0, video[1]},
-             clips_ > 1 ? box[2] : Range{0, video[2]},
-             {box[3].begin * factor, box[3].end * factor},
-             {0, video[4]}};
+      box[1].end = video[1];
+      if (clips_ == 1) box[2].end = video[2];
+      box[3] = {box[3].begin * factor, box[3].end * factor};
+      box[4].end = video[4];
     }
     return boxes;
   }
@@ -106,7 +105,7 @@ class Untiled final : public Strategy {
   }
 
   std::shared_ptr<ClipDecoder> make_decoder(Share const& share) const {
-    return std::make_shared<ClipDecoder>(request_.recipe, std::array{share.slab.frames, z_[3], z_[4]},
+    return std::make_shared<ClipDecoder>(request_.recipe, std::array<Index, 3>{share.slab.frames, z_[3], z_[4]},
                                          share.slab.ranks.size());
   }
 

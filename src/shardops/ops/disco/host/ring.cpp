@@ -8,6 +8,7 @@
 #include "shardops/exec/activation/activation_simd.hpp"
 #include "shardops/exec/gemm/host_gemm.hpp"
 #include "shardops/exec/gemm/panels.hpp"
+#include "shardops/exec/host_control.hpp"
 #include "shardops/exec/target_simd.hpp"
 #include "shardops/ops/disco/device/copies.hpp"
 
@@ -185,7 +186,7 @@ void RingKernel<T>::make_band(Worker& worker, Index slab, Range band) const {
       std::fill_n(worker.slot_rows, layout_.slots, -1);
       preload(worker, band);
     }
-    for (Index row = band.begin; row < band.end; ++row) {
+    for (Index row = band.begin; row < band.end && !is_interrupted(); ++row) {
       for (Index const h : programs_[row].rows) {
         if (std::exchange(worker.slot_rows[h % layout_.slots], h) != h) fill_slot(worker, h);
       }

@@ -8,13 +8,13 @@
 namespace shardops::siglip {
 
 template <class R>
-void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from) {
+void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from, R weight) {
   for_each_row(
       space, "shardops::siglip::add_gradient", side(to, 0), side(to, 1), KOKKOS_LAMBDA(Team const& lanes, Index i) {
         for_each_octet(lanes, side(to, 1), [&](Index j) {
           Octet<R> sums = load_octet(to, i, j);
           Octet<R> const terms = load_octet(from, i, j);
-          for (int k = 0; k < octet; ++k) sums[k] += terms[k];
+          for (int k = 0; k < octet; ++k) sums[k] += weight * terms[k];
           store_octet(to, i, j, sums);
         });
       });
@@ -149,13 +149,13 @@ void finish_gradients(Space const& space, Pairs<T> const& own, Backward const& b
         double const grad_logit = pair_term(scale * dot + backward.logits.bias, true).grad_logit;
         finish_row(lanes, image, text, grad_logit, backward, backward.text_factor, own.image_scales, own.grad_image,
                    overflowed);
-        finish_row(lanes, text, image, grad_logit, backward, backward.image_factor, own.text_scales, own.grad_text,
-                   overflowed);
+        finish_row(lanes, text, image, grad_logit * backward.text_weight, backward, backward.image_factor,
+                   own.text_scales, own.grad_text, overflowed);
       });
 }
 
-template void add_rows<float>(Space const&, Out<float, 2>, In<float, 2>);
-template void add_rows<double>(Space const&, Out<double, 2>, In<double, 2>);
+template void add_rows<float>(Space const&, Out<float, 2>, In<float, 2>, float);
+template void add_rows<double>(Space const&, Out<double, 2>, In<double, 2>, double);
 template class MagnitudeSearch<float>;
 template class MagnitudeSearch<double>;
 template class MagnitudeSearch<bfloat16>;

@@ -7,7 +7,7 @@
 namespace shardops::siglip {
 
 template <class R>
-void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from);
+void add_rows(Space const& space, Out<R, 2> to, In<R, 2> from, R weight = 1);
 
 /// Finds the largest absolute values of this rank's image and text. A NaN counts as infinite.
 template <class T>
@@ -39,6 +39,8 @@ struct Backward {
   /// Without `normalize`, the powers of two that image and text were multiplied by.
   double image_factor;
   double text_factor;
+  /// What the terms of this rank's images count for in the gradient of the text.
+  double text_weight = 1;
 };
 
 /// Turns what the kernels added up for a rank's `own` rows into the gradients, in float64. The rows of `own` are the
