@@ -8,7 +8,7 @@ from benchmark.peers.gradients import passes
 def plain(step: Keys) -> Work:
     options = {key: step[key] for key in ("bias", "stride", "padding", "dilation", "groups") if key in step}
     convolve = step["compile"](lambda x, weight: torch.conv3d(x, weight, **options))
-    leaves = {key: step[key] for key in ("x", "weight", "bias") if key in step}
+    leaves: Keys = {key: step[key] for key in ("x", "weight", "bias") if key in step}
     return passes(step, lambda: convolve(step["x"], step["weight"]), leaves)
 
 
