@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include <algorithm>
 #include "shardops/exec/host.hpp"
 #include "shardops/exec/space.hpp"
 #include "shardops/exec/target_simd.hpp"
@@ -74,6 +75,35 @@ bool blis_starts_threads() {
   return has_pthreads && threads != nullptr && std::atoi(threads) > 1;
 }
 
+/// OpenBLAS's name for the kernels that this processor should run, or null if it runs as good ones.
+char const* better_core() {
+  auto const core = ask_blas<char const*>("openblas_get_corename");
+  auto const is_among = [&](std::initializer_list<char const*> names) {
+    return std::any_of(names.begin(), names.end(), [&](char const* name) { return strcasecmp(*core, name) == 0; });
+  };
+  if (!core || simd::vector_bytes() < 32) return nullptr;
+  bool const is_lost = is_among({"Prescott", "Core2", "Nehalem", "Barcelona", "Sandybridge"});
+  if (simd::vector_bytes() >= 64) return is_lost || is_among({"Haswell", "Zen"}) ? "SkylakeX" : nullptr;
+  return is_lost ? "Haswell" : nullptr;
+}
+
+}  // namespace
+
+void steer_openblas() {
+  char const* const variable = "OPENBLAS_CORETYPE";
+  char const* const core = better_core();
+  if (core == nullptr || std::getenv(variable) != nullptr || dlsym(RTLD_DEFAULT, "gotoblas_dynamic_init") == nullptr)
+    return;
+  // It takes the choice from the environment alone.
+  setenv(variable, core, 1);
+  for (char const* const function : {"gotoblas_dynamic_quit", "gotoblas_dynamic_init"})
+    reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, function))();
+  unsetenv(variable);
+}
+
+namespace {
+/// As the program loads, when no thread can be inside the BLAS.
+[[gnu::constructor]] void steer_at_start() { steer_openblas(); }
 }  // namespace
 
 BlasTurn::BlasTurn() {

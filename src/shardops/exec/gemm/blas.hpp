@@ -22,6 +22,10 @@ class BlasTurn {
   ~BlasTurn();
 };
 
+/// An OpenBLAS that does not know the processor takes kernels of half the speed or less. This has it choose again,
+/// unless OPENBLAS_CORETYPE is set. It runs as the library loads, and no BLAS call may be under way.
+void steer_openblas();
+
 /// Why GEMM will be slow, and the cure, if it will.
 std::optional<std::string> blas_warning();
 

@@ -127,6 +127,6 @@ class KnnKernel : public KernelBase<Problem> {
 
 using Entry = KernelEntry<Problem, KnnKernel>;
 
-SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_float16, device_tiles)
+SHARDOPS_KERNEL_LIST(host_integers, host_panels, host_tiles, device_float16, device_tiles)
 
 }  // namespace shardops::knn

@@ -31,7 +31,7 @@ struct HostViews {
     queries = workspace.take<R>(problem.features, lines(problem.batch) + query_lanes);
     scratch = workspace.take<R>(workers, lines(tiling.scratch));
     staged_rows = workspace.take<R>(workers, stages ? lines(tiling.tile_rows * problem.features) : 0);
-    screen_terms = workspace.take<R>(workers, 4 * tiling.block);
+    screen_terms = workspace.take<R>(workers, 6 * tiling.block);
     lower_bounds = workspace.take<R>(lesser(workers, lists), lines(capacity + query_lanes));
     wide_queries = workspace.take<double>(lesser(workers, lists), lines(problem.features));
   }
@@ -122,15 +122,41 @@ class BlockTask final : public QueryBlock<Real<T>> {
         worker_(worker),
         selection_row_(batch.selection_row(task, worker)),
         next_chunk_(next_chunk),
-        screen_terms_(&batch.views.screen_terms(worker, 0), 4, round_up(block.size(), query_lanes)) {
+        screen_terms_(&batch.views.screen_terms(worker, 0), 6, round_up(block.size(), query_lanes)) {
+    std::fill_n(screen_terms_.row(least), screen_terms_.columns, std::numeric_limits<R>::infinity());
+    BlockTask::widen_bounds(0);
+  }
+
+  R query_length(Index query) const override {
+    double const squares = query < block_.size() ? terms_[query].squares : 0;
+    return squares > 0 ? greater(static_cast<R>(std::sqrt(squares)), least_length()) : 0;
+  }
+
+  R row_length(Index row) const override {
+    R const term = batch_.train.terms(first_row_ + row * step_);
+    if (batch_.train.metric == KnnMetric::l2) return greater(std::sqrt(term), least_length());
+    return batch_.train.metric == KnnMetric::cosine && term != 0 ? 1 / term : term;
+  }
+
+  void widen_bounds(double share) override {
+    KnnMetric const metric = batch_.train.metric;
     for (Index j = 0; j < screen_terms_.columns; ++j) {
-      QueryTerms<R> const terms = j < block.size() ? terms_[j] : QueryTerms<R>{};
+      QueryTerms<R> const terms = j < block_.size() ? terms_[j] : QueryTerms<R>{};
+      double const length = query_length(j), shortest = least_length(), error = length > 0 ? share : 0;
+      // For l2, twice the product of two lengths is at most the sum of their squares.
+      double const by_row = metric == KnnMetric::cosine ? 0 : metric == KnnMetric::l2 ? error : error * length;
+      double const by_query = metric == KnnMetric::cosine ? error
+                              : metric == KnnMetric::l2   ? error * (length * length + shortest * shortest)
+                                                          : 0;
       screen_terms_(gain, j) = terms.gain;
-      screen_terms_(slope, j) = terms.upper.slope;
-      screen_terms_(offset, j) = terms.upper.offset;
-      screen_terms_(least, j) = std::numeric_limits<R>::infinity();
+      screen_terms_(slope, j) = static_cast<R>(terms.upper.slope + by_row);
+      screen_terms_(offset, j) = static_cast<R>(terms.upper.offset + by_query);
+      screen_terms_(lower_slope, j) = static_cast<R>(terms.lower.slope - by_row);
+      screen_terms_(lower_offset, j) = static_cast<R>(terms.lower.offset - by_query);
     }
   }
+
+  Index rescored() const override { return rescored_; }
 
   Matrix<R const> queries() const override {
     return batch_.factor.block({0, batch_.factor.rows}, {block_.begin, block_.begin + screen_terms_.columns});
@@ -166,7 +192,10 @@ class BlockTask final : public QueryBlock<Real<T>> {
 
  private:
   using Patch = simd::KnnPatch<R>;
-  enum ScreenTerm { gain, slope, offset, least };
+  enum ScreenTerm { gain, slope, offset, least, lower_slope, lower_offset };
+
+  /// Lengths count as at least this, as in the ErrorModel.
+  static R least_length() { return std::sqrt(std::numeric_limits<R>::min() / std::numeric_limits<R>::epsilon()); }
 
   Matrix<R const> staged(Matrix<T const> rows) const {
     if constexpr (std::is_same_v<T, R>) {
@@ -191,7 +220,10 @@ class BlockTask final : public QueryBlock<Real<T>> {
     for (std::uint64_t queries = kernels_.find_hits(patch, hits); queries != 0; queries &= queries - 1) {
       Index const column = __builtin_ctzll(queries);
       Index const j = first_query + column;
-      QueryTerms<R> const terms = terms_[j];
+      QueryTerms<R> const terms{screen_terms_(gain, j),
+                                {screen_terms_(lower_slope, j), screen_terms_(lower_offset, j)},
+                                {screen_terms_(slope, j), screen_terms_(offset, j)},
+                                0};
       Candidate<R>* const candidates = &batch_.views.candidates(first_list_ + j, 0);
       Index count = top_k_[j].count;
       __builtin_prefetch(candidates + count + 4);
@@ -206,7 +238,11 @@ class BlockTask final : public QueryBlock<Real<T>> {
   }
 
   void make_room(Index j) {
-    batch_.selection(first_list_ + j, selection_row_).make_room(batch_.rescoring(block_.begin + j, selection_row_));
+    batch_.selection(first_list_ + j, selection_row_).make_room([&](Candidate<R>* candidates, Index count) {
+      rescored_ +=
+          std::count_if(candidates, candidates + count, [](Candidate<R> const& each) { return !each.is_exact(); });
+      batch_.rescoring(block_.begin + j, selection_row_)(candidates, count);
+    });
     set_least(j);
   }
 
@@ -224,6 +260,7 @@ class BlockTask final : public QueryBlock<Real<T>> {
   /// Of the tile under way: its first row, and from one row to the next.
   Index first_row_ = 0;
   Index step_ = 1;
+  Index rescored_ = 0;
 };
 
 }  // namespace

@@ -22,6 +22,15 @@ class QueryBlock {
   virtual void for_each_tile(Index height, FunctionRef<void(Matrix<R const> rows)> multiply) = 0;
   /// From within `multiply`: screens the `products` [the tile's rows, the queries from `first_query`].
   virtual void screen(Matrix<R const> const& products, Index first_query) = 0;
+
+  /// For a kernel that rounds. These are no less than the lengths of a query, of the padding too, and of a row of the
+  /// tile. A row that cannot be a neighbour has NaN.
+  virtual R query_length(Index query) const = 0;
+  virtual R row_length(Index row) const = 0;
+  /// From now on a product may be off by a further `share` of those two lengths' product.
+  virtual void widen_bounds(double share) = 0;
+  /// How many candidates had to be scored exactly, as their bounds did not separate them.
+  virtual Index rescored() const = 0;
 };
 
 /// What a host kernel asks for.
