@@ -10,8 +10,8 @@
 namespace shardops::knn {
 namespace {
 
-/// Screens with rows and queries that are rounded to 16-bit integers as they pass, so it keeps no copy. A task whose
-/// rows that cannot tell apart goes on in float32.
+/// Screens with rows and queries that are rounded to 16-bit integers as they pass, so it keeps no copy. A task goes on
+/// in float32 if integers cannot tell its rows apart.
 template <class T>
 class HostIntegers final : public HostSearch<T> {
   using R = Real<T>;
@@ -103,13 +103,10 @@ class HostIntegers final : public HostSearch<T> {
       }
       for (Index i = 0; i < rows.rows; ++i)
         packed.row_units[i] = quantize(rows.row(i), rows.columns, block.row_length(i), packed.rows + i * packed.pitch);
-      // The next tile has the row after each of this one's.
-      Matrix<float const> const next(rows.data + rows.columns, rows.rows - 1, rows.columns, rows.stride);
       for_pieces(queries.columns, strip, [&](Range some) {
         kernels_.multiply({packed.rows, packed.pitch, packed.queries + some.begin * packed.pairs, rows.rows,
                            ceil_div(some.size(), kernels_.panel_width), packed.pairs, packed.row_units,
-                           packed.query_units + some.begin, packed.products, lesser(strip, packed.padded),
-                           next.block(even_part(next.rows, ceil_div(queries.columns, strip), some.begin / strip))});
+                           packed.query_units + some.begin, packed.products, lesser(strip, packed.padded)});
         block.screen({packed.products, rows.rows, some.size(), lesser(strip, packed.padded)}, some.begin);
       });
       screened += rows.rows * queries.columns;

@@ -82,20 +82,9 @@ HWY_NOINLINE void multiply_tile(IntegerProduct const& product, Index first_row, 
 
 template <bool Fused>
 void multiply(IntegerProduct const& product) {
-  Matrix<float const> const& upcoming = product.upcoming;
-  constexpr Index line = 64 / sizeof(float);
-  Index const lines = ceil_div(upcoming.rows * ceil_div(upcoming.columns, line),
-                               product.panels * ceil_div(product.row_count, tile_rows));
-  Index next_row = 0, next_column = 0;
   for (Index panel = 0; panel < product.panels; ++panel) {
-    for (Index row = 0; row < product.row_count; row += tile_rows) {
-      for (Index i = 0; i < lines && next_row < upcoming.rows; ++i) {
-        __builtin_prefetch(&upcoming(next_row, next_column), 0, 2);
-        next_column = next_column + line < upcoming.columns ? next_column + line : 0;
-        next_row += next_column == 0 ? 1 : 0;
-      }
+    for (Index row = 0; row < product.row_count; row += tile_rows)
       multiply_tile<Fused>(product, row, panel, std::make_integer_sequence<int, tile_rows>());
-    }
   }
 }
 

@@ -26,8 +26,6 @@ struct IntegerProduct {
   float const* query_units;
   float* products;
   Index product_pitch;
-  /// Rows that are fetched meanwhile.
-  Matrix<float const> upcoming;
 };
 
 struct IntegerKernels {
