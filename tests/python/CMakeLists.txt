@@ -3,4 +3,5 @@ if(SHARDOPS_SANITIZE OR "CUDA" IN_LIST Kokkos_DEVICES OR "HIP" IN_LIST Kokkos_DE
   return()
 endif()
 shardops_add_test(python COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh TIMEOUT 3000 LABELS python ENVIRONMENT MPIEXEC=${MPIEXEC_EXECUTABLE})
-set_tests_properties(python PROPERTIES COST 900)
+# Its compilers would starve ranks that wait for each other.
+set_tests_properties(python PROPERTIES RUN_SERIAL ON)

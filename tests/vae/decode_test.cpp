@@ -200,7 +200,8 @@ TEST(Refusals, NameTheFaultInAFolderOnEveryRank) {
   auto const after = [&](std::string const& name, std::string const& bytes) {
     checkpoint.write("config.json", config);
     checkpoint.write(weights_file, weights);
-    if (world().rank() + 1 == world().size()) checkpoint.write(name, bytes); return refusal_of(folder, {}, {world().size(), 4, 1, 1, 1});
+    if (world().rank() + 1 == world().size()) checkpoint.write(name, bytes);
+    return refusal_of(folder, {}, {world().size(), 4, 1, 1, 1});
   };
   auto const setting = [&](std::string const& text) {
     return after("config.json", config.substr(0, config.size() - 1) + ", " + text + "}");

@@ -10,7 +10,7 @@ wheel_folder=${tools%/*}/build-wheel
 # so that the compiler's cache has nearly all of it.
 install_package() {
   local root=${tools%/*} settings=(-Cbuild-dir="$wheel_folder" -Ccmake.define.CMAKE_UNITY_BUILD=OFF) found
-  local shared='CMAKE_UNITY_BUILD|CMAKE_CXX_COMPILER_LAUNCHER|CMAKE_PREFIX_PATH|SHARDOPS_WERROR'
+  local shared='CMAKE_UNITY_BUILD|CMAKE_CXX_COMPILER|CMAKE_CXX_COMPILER_LAUNCHER|CMAKE_PREFIX_PATH|SHARDOPS_WERROR'
   mapfile -t found < <(sed -nE "s/^($shared):[A-Z]*=/-Ccmake.define.\1=/p" "$root/build/CMakeCache.txt")
   [[ ${found[*]} != *UNITY* ]] || unset 'settings[1]'
   install_packages python3-dev

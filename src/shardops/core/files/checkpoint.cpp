@@ -106,7 +106,9 @@ std::vector<std::string> Checkpoint::names() const {
 }
 
 void Checkpoint::require(std::string const& name, Shape const& shape) const {
-  if (!has(name)) throw InputError(fmt::format("{} lacks the weight {} {}, which its config.json needs", folder_, name, to_string(shape)));
+  if (!has(name))
+    throw InputError(
+        fmt::format("{} lacks the weight {} {}, which its config.json needs", folder_, name, to_string(shape)));
   Tensor const& tensor = tensors_.at(name);
   std::string const address = address_of(tensor.file, name);
   if (without_ones(tensor.entry.shape) != without_ones(shape)) {

@@ -9,8 +9,8 @@ namespace shardops::vae {
 template <class T>
 Strided<T, 4> strided(Clip const& clip) {
   Shape const &sides = clip.sides, &steps = clip.steps;
-  return Strided<T, 4>{reinterpret_cast<T*>(clip.data),
-          Kokkos::LayoutStride(sides[0], steps[0], sides[1], steps[1], sides[2], steps[2], sides[3], steps[3])};
+  return Strided<T, 4>{reinterpret_cast<T*>(clip.data), Kokkos::LayoutStride(sides[0], steps[0], sides[1], steps[1],
+                                                                             sides[2], steps[2], sides[3], steps[3])};
 }
 
 template <class T>
@@ -22,7 +22,8 @@ void load_latents_of(Space const& space, Strided<T, 4> z, In<float, 2> affine, O
 }
 
 void load_latents(Space const& space, Clip const& z, In<float, 2> affine, Out<float, 4> y) {
-  visit_operand(z.element, [&](auto value) { load_latents_of<decltype(value)>(space, strided<decltype(value)>(z), affine, y); });
+  visit_operand(z.element,
+                [&](auto value) { load_latents_of<decltype(value)>(space, strided<decltype(value)>(z), affine, y); });
 }
 
 template <class Video>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "shardops/core/cost.hpp"
+#include "shardops/core/error.hpp"
 #include "shardops/nn/checkpoint_decode.hpp"
 #include "shardops/nn/vae/clip_decoder.hpp"
-#include "shardops/core/error.hpp"
 
 namespace shardops::vae {
 
