@@ -261,6 +261,24 @@ TEST_F(Local, ALargeValueSpoilsNothingBeyondItsStencil) {
   check_beyond_stencils(empty, {283}, 1e20);
 }
 
+TEST_F(Local, AStrideOfTwoKeepsLongSumsAndLargeValuesRight) {
+  Conv3dOptions options = with(Algorithm::automatic, 1);
+  options.stride = {1, 2, 2};
+  Convolution problem = convolution({1, 9, 5, 11, 14}, {4, 9, 3, 3, 3}, options);
+  EXPECT_THAT(problem.kernel_names(), testing::Contains("host_pairs").Times(runs_on_host() ? 1 : 0));
+  for (Index place = 300; place < 330; ++place) check_beyond_stencils(problem, {place}, 1e20);
+
+  for (double& value : problem.x) value = std::copysign(3e38, value);  // their differences overflow
+  for (double& value : problem.weight) value *= 1e-3;
+  check<float>(problem, problem.x_shape);
+
+  Convolution mean = convolution({1, 20'000, 3, 5, 5}, {2, 20'000, 3, 3, 3}, options);
+  mean.x.assign(mean.x.size(), 0.7);
+  mean.weight.assign(mean.weight.size(), 1 / 540'000.0);
+  mean.bias.clear();
+  check<float>(mean, mean.x_shape);
+}
+
 TEST_F(Local, HugeStepsCopyNothingHuge) {
   Conv3dOptions options;
   options.stride = {Index{1} << 62, Index{1} << 40, 1};

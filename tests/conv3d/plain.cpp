@@ -138,11 +138,12 @@ Convolution random_convolution(Random& random) {
   Conv3dOptions& options = problem.options;
   bool const plain_kernel = random.chance();
   bool const pointwise = !plain_kernel && random.chance(0.25);
+  bool const halves = !plain_kernel && !pointwise && random.chance(0.4);
   options.groups = random.chance(0.6) ? 1 : random.integer(2, 4);
   options.causal = random.chance(0.3);
   options.padding_mode = random.chance() ? Conv3dPadding::zeros : Conv3dPadding::replicate;
   options.algorithm = plain_kernel && random.chance(0.7) ? Conv3dAlgorithm::winograd
-                      : random.chance()                  ? Conv3dAlgorithm::direct
+                      : !halves && random.chance()       ? Conv3dAlgorithm::direct
                                                          : Conv3dAlgorithm::automatic;
   // Either the channels or one side span several vectors.
   Index const long_axis = random.integer(-1, 2);
@@ -150,9 +151,11 @@ Convolution random_convolution(Random& random) {
   problem.weight_shape = {options.groups * channels(), channels()};
   problem.x_shape = {random.chance(0.7) ? 1 : random.integer(2, 3), options.groups * problem.weight_shape[1]};
   for (int axis = 0; axis < 3; ++axis) {
-    Index const kernel = plain_kernel ? 3 : pointwise ? 1 : random.integer(1, 4);
-    options.stride[axis] = plain_kernel || pointwise || random.chance() ? 1 : random.integer(2, 4);
-    options.dilation[axis] = plain_kernel || random.chance() ? 1 : random.integer(2, 5);
+    Index const kernel = plain_kernel || (halves && random.chance(0.8)) ? 3
+                         : pointwise || halves                          ? 1
+                                                                        : random.integer(1, 4);
+    options.stride[axis] = plain_kernel || pointwise || random.chance() ? 1 : random.integer(2, halves ? 2 : 4);
+    options.dilation[axis] = plain_kernel || halves || random.chance() ? 1 : random.integer(2, 5);
     options.padding[axis] = pointwise ? 0 : random.integer(0, random.chance(0.9) ? 1 : 5);
     Index const span = options.dilation[axis] * (kernel - 1) + 1;
     Index const least = options.causal && axis == 0 ? 1 : std::max<Index>(1, span - 2 * options.padding[axis]);
