@@ -17,4 +17,5 @@ foreach(way find_package fetch_content)
             -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER} -DMPI_CXX_COMPILER=${MPI_CXX_COMPILER}
             ${${way}_hints})
 endforeach()
-set_tests_properties(install.fetch_content PROPERTIES COST 1000)
+# Its compilers would starve ranks that wait for each other.
+set_tests_properties(install.fetch_content PROPERTIES RUN_SERIAL ON)

@@ -1,5 +1,6 @@
 // Holds what `check` predicts to real runs.
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -78,7 +79,7 @@ TEST(Forecast, TrafficOfGradientsIsExact) {
   std::string deck = step("disco_conv", tensor("x", "1, 3, 24, 48") + tensor("weight", "2, 3, 2") +
                                             tensor("grad_y", "1, 2, 24, 48") + "kernel_shape = 3");
   for (std::string const partition : {"space", "input_channels", "output_channels", "batch"}) {
-    deck += step("conv3d", "padding = 1\nname = '" + partition + "'\npartition = '" + partition + "'\n" +
+    deck += step("conv3d", fmt::format("padding = 1\nname = '{0}'\npartition = '{0}'\n", partition) +
                                tensor("x", "2, 6, 4, 9, 5") + tensor("weight", "5, 6, 3, 3, 3") + tensor("bias", "5") +
                                tensor("grad_y", "2, 5, 4, 9, 5"));
   }

@@ -27,7 +27,7 @@ void load_latents(Space const& space, Clip const& z, In<float, 2> affine, Out<fl
 }
 
 template <class Video>
-void store_video_as(Space const& space, Strided<float, 4> from, bool clamps, Strided<Video, 4> to) {
+void store_video_as(Space const& space, Strided<float, 4> const& from, bool clamps, Strided<Video, 4> to) {
   for_each(
       space, "shardops::vae::store_video", grid(side(to, 1), side(to, 2), side(to, 3)),
       KOKKOS_LAMBDA(Index t, Index h, Index w) {

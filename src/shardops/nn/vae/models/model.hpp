@@ -176,6 +176,6 @@ class Model {
 void describe_hunyuan(Model& model, Config& config);
 void describe_wan(Model& model, Config& config);
 void describe_image(Model& model, Config& config);
-void describe_vit(Model& model, Config& config);
+void describe_vit(Model& model, Config& outer);
 
 }  // namespace shardops::vae

@@ -44,7 +44,8 @@ class HostIntegers final : public HostSearch<T> {
   }
 
   void search(QueryBlock<R>& block, HostTiling const& tiling, Out<R, 1> scratch) const override {
-    if constexpr (std::is_same_v<R, float>) search_floats(block, tiling, scratch.data());
+    if constexpr (std::is_same_v<R, float>)
+      search_floats(block, tiling, Packed(block.queries(), tiling.tile_rows, scratch.data()));
   }
 
   /// The scratch memory of a task. Pairs lie in floats.
@@ -82,9 +83,8 @@ class HostIntegers final : public HostSearch<T> {
     }
   }
 
-  void search_floats(QueryBlock<float>& block, HostTiling const& tiling, float* scratch) const {
+  void search_floats(QueryBlock<float>& block, HostTiling const& tiling, Packed const& packed) const {
     Matrix<float const> const queries = block.queries();
-    Packed const packed(queries, tiling.tile_rows, scratch);
     pack_queries(block, packed);
     // No value moves by over half a unit. The hundredth more covers the rounding of the scales.
     double const moved = std::sqrt(static_cast<double>(queries.rows)) / 2 / simd::integer_length;
