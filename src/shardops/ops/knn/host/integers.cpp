@@ -104,10 +104,12 @@ class HostIntegers final : public HostSearch<T> {
       for (Index i = 0; i < rows.rows; ++i)
         packed.row_units[i] = quantize(rows.row(i), rows.columns, block.row_length(i), packed.rows + i * packed.pitch);
       for_pieces(queries.columns, strip, [&](Range some) {
-        kernels_.multiply({packed.rows, packed.pitch, packed.queries + some.begin * packed.pairs, rows.rows,
-                           ceil_div(some.size(), kernels_.panel_width), packed.pairs, packed.row_units,
-                           packed.query_units + some.begin, packed.products, lesser(strip, packed.padded)});
-        block.screen({packed.products, rows.rows, some.size(), lesser(strip, packed.padded)}, some.begin);
+        kernels_.multiply(simd::IntegerProduct{packed.rows, packed.pitch, packed.queries + some.begin * packed.pairs,
+                                               rows.rows, ceil_div(some.size(), kernels_.panel_width), packed.pairs,
+                                               packed.row_units, packed.query_units + some.begin, packed.products,
+                                               lesser(strip, packed.padded)});
+        block.screen(Matrix<float const>(packed.products, rows.rows, some.size(), lesser(strip, packed.padded)),
+                     some.begin);
       });
       screened += rows.rows * queries.columns;
     });
