@@ -50,7 +50,7 @@ Spans spans_of(Samples const& samples, Index input, Range own, bool replicate) {
 template <class T>
 void read_samples(Operands<T> const& operands, Index batch, Range channels, std::array<Samples, 3> const& samples,
                   Planes<Real<T>> const& to) {
-  if (channels.size() == 0) return;
+  if (channels.empty()) return;
   HaloedInput<T> const& x = operands.x;
   auto const along = [&](int axis) {
     return spans_of(samples[axis], operands.geometry.axes[axis].input, x.own.held(axis), operands.geometry.replicate);
