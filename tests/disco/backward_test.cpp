@@ -8,26 +8,6 @@
 namespace shardops::test {
 namespace {
 
-Wanted all_gradients(Layer const& layer, Random& random) {
-  return {rounded_to<bfloat16>(random.normal(volume(layer.y_shape())))};
-}
-
-template <class T>
-std::string expect_plain_gradients(Layer const& layer, Placement const& placement, DiscoConvOptions const& options,
-                                   Wanted const& wanted) {
-  PlainGradients const want = plain_gradients(layer, wanted.grad_y, options.activation);
-  Outcome const got = run_backward<T>(layer, placement, options, wanted);
-  SCOPED_TRACE(got.algorithm);
-  // Filtered values, and the gradient before an activation, are rounded to bfloat16 again.
-  double const bound = sizeof(T) == 2 ? 2e-2 : tolerance<T>;
-  EXPECT_TRUE(part_is_close(got.y, plainly_activated(plain_result(layer), options.activation), layer.y_shape(),
-                            placement.y_box(), bound));
-  EXPECT_TRUE(!wanted.x || part_is_close(got.gradients.x, want.x, layer.x_shape(), placement.x_box(), bound));
-  EXPECT_TRUE(!wanted.weight || close(got.gradients.weight, want.weight, bound));
-  EXPECT_TRUE(!wanted.bias || close(got.gradients.bias, want.bias, bound));
-  return got.algorithm;
-}
-
 template <class T>
 std::string expect_random_gradients(int seed) {
   SCOPED_TRACE(seed);
@@ -54,14 +34,6 @@ TEST(DiscoBackward, RandomLayersMatchThePlainSums) {
   for (char const* const way : {"filters_first, with the weight's", "weights_first; weight's gradient"}) {
     EXPECT_THAT(algorithms, testing::Contains(testing::HasSubstr(way)));
   }
-}
-
-DiscoFilter wide_harmonic(double cutoff) {
-  DiscoFilter filter;
-  filter.kernel_shape = {3, 3};
-  filter.basis = DiscoBasis::harmonic;
-  filter.theta_cutoff = cutoff;
-  return filter;
 }
 
 TEST(DiscoBackward, FiltersWideEnoughForFourierSpaceMatchToo) {

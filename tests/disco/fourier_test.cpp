@@ -4,7 +4,10 @@
 
 #include <cmath>
 
+#include <set>
 #include "disco/layer.hpp"
+#include "shardops/exec/target_simd.hpp"
+#include "shardops/ops/disco/plan/lanes.hpp"
 #include "shardops/ops/disco/plan/model.hpp"
 #include "shardops/ops/disco/plan/spectra.hpp"
 
@@ -13,7 +16,11 @@ namespace {
 
 using disco::Geometry;
 
-constexpr std::array fourier_kernels{"device_fourier_filters_first", "device_fourier_weights_first"};
+std::vector<char const*> fourier_kernels() {
+  std::vector<char const*> names{"device_fourier_filters_first", "device_fourier_weights_first"};
+  if (runs_on_host()) names.push_back("host_fourier");
+  return names;
+}
 
 DiscoConvOptions forcing(char const* name) {
   DiscoConvOptions options;
@@ -39,6 +46,10 @@ Layer wide_layer(Random& random, Geometry const& g, Index points) {
   return layer;
 }
 
+void expect_wide_on_hosts(Geometry const& g, Index points) {
+  EXPECT_GT(disco::host_fourier_saving(g, {1, false, false}, disco::real(2 * g.filters * points), 2), 0) << g.width;
+}
+
 TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
   Random random(1);
   // Each radix, first and later; odd widths; and prime factors that have no butterfly.
@@ -56,11 +67,12 @@ TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
                                          {450, 225}}) {
     SCOPED_TRACE(width);
     Index const filters = width < 140 ? 10 : width < 400 ? 5 : 3;
-    Geometry const g{1, 3, 2, 1, filters, 3, width, 3, out_width, out_width > width};
+    Geometry const g{1, 7, 3, 1, filters, 3, width, 3, out_width, out_width > width};
+    expect_wide_on_hosts(g, lesser<Index>(g.fine_width(), 100));
     Layer const layer = wide_layer(random, g, lesser<Index>(g.fine_width(), 100));
     Placement const placement(g, 1);
     std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
-    for (char const* const name : fourier_kernels) {
+    for (char const* const name : fourier_kernels()) {
       EXPECT_TRUE(close(run_layer<float>(layer, placement, forcing(name)).y, want, 2e-6)) << name;
       EXPECT_TRUE(close(run_layer<double>(layer, placement, forcing(name)).y, want, 1e-13)) << name;
     }
@@ -69,7 +81,8 @@ TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
 
 TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
   Random random(2);
-  Geometry const g{2, 4, 2, 2, 4, 4, 120, 4, 120, false};
+  Geometry const g{2, 8, 2, 2, 4, 4, 120, 4, 120, false};
+  expect_wide_on_hosts(g, 30);
   Layer const clean = wide_layer(random, g, 30);
   Placement const placement(g, 1);
   std::vector<double> const want = slice(plain_result(clean), clean.y_shape(), placement.y_box());
@@ -87,7 +100,7 @@ TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
     std::fill_n(first, count, NAN);
     std::vector<double> const reached = slice(plain_result(layer), layer.y_shape(), placement.y_box());
     std::fill_n(first, count, value);
-    for (char const* const name : fourier_kernels) {
+    for (char const* const name : fourier_kernels()) {
       std::vector<double> got = run_layer<float>(layer, placement, forcing(name)).y;
       for (std::size_t i = 0; i < got.size(); ++i) {
         if (std::isnan(reached[i]) && (std::isfinite(value) || !std::isfinite(got[i]))) got[i] = reached[i];
@@ -101,13 +114,14 @@ TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
 
 TEST(DiscoFourier, AnImpulseLeavesZerosOutsideItsDisk) {
   Random random(3);
-  Layer layer = wide_layer(random, {1, 1, 1, 1, 8, 3, 96, 3, 96, false}, 30);
+  Layer layer = wide_layer(random, {1, 8, 1, 1, 8, 3, 96, 3, 96, false}, 30);
+  expect_wide_on_hosts(layer.geometry, 30);
   layer.bias.clear();
   std::fill(layer.x.begin(), layer.x.end(), 0);
   layer.x[100] = 1;
   Placement const placement(layer.geometry, 1);
   std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
-  for (char const* const name : fourier_kernels) {
+  for (char const* const name : fourier_kernels()) {
     std::vector<double> const got = run_layer<float>(layer, placement, forcing(name)).y;
     EXPECT_EQ(std::count(got.begin(), got.end(), 0), std::count(want.begin(), want.end(), 0)) << name;
   }
@@ -127,6 +141,57 @@ TEST(DiscoFourier, ThickGroupsBandsAndRoundedProductsKeepTheirBounds) {
     path.workspace_bytes = 20'000;
     EXPECT_TRUE(close(run_layer<float>(layer, placement, path).y, want, tolerance<float>));
   }
+}
+
+template <class T>
+void expect_both_passes_on_hosts(int seed, std::set<bool>& across_slabs) {
+  SCOPED_TRACE(seed);
+  Random random(seed);
+  // Lanes of channels, lanes of slabs, and several units to a block; none fills its last vector.
+  auto const [batch, groups, channels, outputs] =
+      std::array<std::array<Index, 4>, 4>{{{1, 1, 30, 15}, {1, 15, 1, 2}, {3, 5, 2, 1}, {1, 3, 15, 7}}}[seed % 4];
+  auto const [width, out_width] =
+      std::array<std::array<Index, 2>, 5>{{{60, 60}, {45, 45}, {96, 48}, {40, 80}, {90, 30}}}[seed % 5];
+  DiscoFilter filter = wide_harmonic(0.7);
+  if (seed % 3 == 0) filter.basis = DiscoBasis::piecewise_linear, filter.kernel_shape = {3, 3};
+  Layer layer = random_layer(
+      random, {batch, groups * channels, groups * outputs, groups, 0, 7, width, 6, out_width, out_width > width},
+      filter);
+  for (double& value : layer.weight) value /= 16;
+  Geometry const& g = layer.geometry;
+  ASSERT_GT(disco::Sparsity(g, filter).summary().wide.host.arcs, 0);
+  across_slabs.insert(disco::Lanes(g, {{0, g.slabs()}, {0, channels}}, sizeof(Real<T>)).across_slabs);
+  DiscoConvOptions options = forcing("host_fourier");
+  options.algorithm = random.chance(0.5) ? DiscoAlgorithm::filters_first : DiscoAlgorithm::automatic;
+  options.activation = random_activation<T>(random);
+  Placement const placement(g, 1);
+  EXPECT_TRUE(
+      close(run_layer<T>(layer, placement, options).y,
+            slice(plainly_activated(plain_result(layer), options.activation), layer.y_shape(), placement.y_box()),
+            tolerance<Real<T>>));
+  Wanted wanted = all_gradients(layer, random);
+  wanted.x = random.chance(0.7);
+  expect_plain_gradients<T>(layer, placement, options, wanted);
+}
+
+TEST(DiscoFourier, BothPassesMatchOnHostsWhateverFillsTheLanes) {
+  if (!runs_on_host()) GTEST_SKIP();
+  std::set<bool> across_slabs;
+  for (int seed = 0; seed < 10; ++seed) expect_both_passes_on_hosts<float>(seed, across_slabs);
+  for (int seed = 10; seed < 14; ++seed) expect_both_passes_on_hosts<double>(seed, across_slabs);
+  for (int seed = 14; seed < 16; ++seed) expect_both_passes_on_hosts<bfloat16>(seed, across_slabs);
+  EXPECT_EQ(across_slabs.size(), simd::vector_bytes() > 4 ? 2 : 1);
+}
+
+TEST(DiscoFourier, OnHostsTheGradientsOfWildRowsAreSummedDirectly) {
+  if (!runs_on_host()) GTEST_SKIP();
+  Random random(5);
+  Layer layer = random_layer(random, {1, 16, 16, 1, 0, 8, 96, 8, 96, false}, wide_harmonic(0.6));
+  Wanted wanted = all_gradients(layer, random);
+  std::fill_n(layer.x.begin() + 2 * 96, 90, 0);
+  std::fill_n(wanted.grad_y.begin() + 6 * 96, 90, 0);
+  EXPECT_THAT(expect_plain_gradients<float>(layer, Placement(layer.geometry, 1), {}, wanted),
+              testing::HasSubstr("x's gradient host_fourier, with the weight's"));
 }
 
 TEST(DiscoFourier, ItIsChosenForWideFiltersAndThenRanksKeepWholeCircles) {

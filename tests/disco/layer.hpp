@@ -36,6 +36,7 @@ struct Layer {
 /// Small sizes: some groups are thick enough for a GEMM, and some circles longer than a tile of vectors.
 disco::Geometry random_geometry(Random& random);
 DiscoFilter random_filter(Random& random);
+DiscoFilter wide_harmonic(double cutoff);
 /// With random x, weight and bias, which bfloat16 holds exactly, and no psi yet.
 Layer random_layer(Random& random, disco::Geometry const& geometry);
 /// The geometry's K is replaced by the filter's.
@@ -88,6 +89,12 @@ struct Wanted {
 /// Its results are this rank's parts, and empty where they were not asked for.
 template <class T>
 Outcome run_backward(Layer const& layer, Placement const& placement, DiscoConvOptions options, Wanted const& wanted);
+
+Wanted all_gradients(Layer const& layer, Random& random);
+/// Holds both passes against the plain sums, and returns the algorithm.
+template <class T>
+std::string expect_plain_gradients(Layer const& layer, Placement const& placement, DiscoConvOptions const& options,
+                                   Wanted const& wanted);
 
 /// Options that force each kernel that applies.
 std::vector<DiscoConvOptions> every_kernel(Placement const& placement);

@@ -78,6 +78,7 @@ TEST(Disco, AGivenPsiMatchesThePlainSums) {
     }
   }
   for (std::string const& name : disco::kernels().names()) {
+    if (name == "host_fourier") continue;  // which has its own products, and its own tests
     EXPECT_THAT(algorithms, testing::Contains(testing::EndsWith("gemm; kernel " + name)));
     EXPECT_THAT(algorithms, testing::Contains(testing::EndsWith("thin; kernel " + name)));
   }
@@ -203,7 +204,7 @@ TEST(Disco, TheCostModelWrapsRoundWhereFewTapsReachFar) {
   };
   EXPECT_TRUE(ran(algorithm(10, 250), "host_circular"));
   EXPECT_TRUE(ran(algorithm(10, 1), "host_filters_first"));
-  EXPECT_TRUE(ran(algorithm(2000, 250), "host_filters_first"));
+  EXPECT_TRUE(ran(algorithm(2000, 250), "host_fourier"));
 }
 
 TEST(Disco, TheOptionsChooseTheOrderAndTheForm) {

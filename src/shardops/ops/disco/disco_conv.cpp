@@ -91,27 +91,27 @@ PreparedPsi prepare(Space const& space, Mesh const& mesh, Geometry const& geomet
   entries = mesh.route(space, split, std::move(entries));
   PreparedPsi psi;
   // Whole numbers, whose sums are the same on all ranks.
-  std::array<Index, 2> saving_and_arcs{};
+  std::array<Index, 4> gains{};
   mesh.agree([&] {
     require_feasible(geometry, patch, static_cast<double>(entries.size()), false);
     psi.rows = gather_rows(geometry, patch.out_rows, std::move(entries));
     for (Index t = patch.out_rows.begin; t < patch.out_rows.end; ++t) {
       std::vector<Tap> const taps = psi.rows.taps(t);
       auto const arcs = static_cast<Index>(rows_read_by(taps).size());
-      double const saving = fourier_saving(geometry, real(taps.size()), arcs);
-      saving_and_arcs[0] += static_cast<Index>(saving);
-      saving_and_arcs[1] += saving > 0 ? arcs : 0;
+      auto const [device, host] = wide_row(geometry, {1, false, false}, real(taps.size()), arcs);
+      Index* gain = gains.data();
+      for (double const more : {device.saving, device.arcs, host.saving, host.arcs})
+        *gain++ += static_cast<Index>(more);
     }
   });
-  mesh.polar.sum(saving_and_arcs.data(), 2);
+  mesh.polar.sum(gains.data(), 4);
   // The azimuth ranks have the same psi, or else it is refused.
   ReachSummary const reach(psi.rows.reach);
   psi.summary = {real(count),
                  {mesh.polar.max(psi.rows.cover), false, false},
                  mesh.polar.max(reach.depth),
                  mesh.polar.max(reach.padding),
-                 real(saving_and_arcs[0]),
-                 real(saving_and_arcs[1])};
+                 {{real(gains[0]), real(gains[1])}, {real(gains[2]), real(gains[3])}}};
   return psi;
 }
 

@@ -22,10 +22,10 @@ struct Problem {
   // The kernel is chosen before the members below are set, so all ranks choose the same.
   Patch patch{};
   ReachSummary reach{};
-  /// About how many points lie under the filters of the patch's output rows, and how many arcs those rows have that
-  /// gain from Fourier space. Only predictions set them.
+  /// About how many points lie under the filters of the patch's output rows, and what those rows gain from Fourier
+  /// space. Only predictions set them.
   double points = 0;
-  double wide_arcs = 0;
+  WideRows wide{};
   /// The largest of the passes, each of which has an exchange of its own.
   Pass pass{};
   /// Whether share_weights takes the place of set_weights.
@@ -47,15 +47,17 @@ struct Problem {
   Index slab_outputs() const { return geometry.group_outputs() * patch.out_rows.size() * patch.out_columns.size(); }
 
   /// Whether mixing the channels first is less work than filtering them first, if a tap takes these many of a GEMM's
-  /// multiply-adds in either order, and the mixtures of `rows` rows must fit in memory.
-  bool mixing_first_pays(double tap_after_mixing, double tap_before_mixing, Index rows) const {
+  /// multiply-adds in either order, and the mixtures of `rows` rows must fit in memory. Filtering first saves `saving`
+  /// for each position and plane.
+  bool mixing_first_pays(double tap_after_mixing, double tap_before_mixing, Index rows, double saving = 0) const {
     Geometry const& g = geometry;
     double const taps = psi.entries * real(g.period());
     double const mixing = real(g.outputs) * real(g.group_channels()) * real(g.filters);
     double const mixtures = real(lesser(rows, g.height) * ceil_div(g.width, azimuth_ranks)) * real(g.filters);
     return 2 * mixtures * real(real_bytes()) <= real(workspace_limit()) &&
            real(g.outputs) * taps * tap_after_mixing + 1.2 * mixing * real(g.height * g.width) <
-               real(g.channels) * taps * tap_before_mixing + mixing * real(g.out_height * g.out_width);
+               real(g.channels) * (taps * tap_before_mixing - saving * real(g.period())) +
+                   mixing * real(g.out_height * g.out_width);
   }
 };
 
@@ -77,7 +79,7 @@ class DiscoKernel : public KernelBase<Problem> {
 
 using Entry = KernelEntry<Problem, DiscoKernel>;
 
-SHARDOPS_KERNEL_LIST(host_weights_first, host_circular, host_filters_first, device_fourier_weights_first,
+SHARDOPS_KERNEL_LIST(host_fourier, host_weights_first, host_circular, host_filters_first, device_fourier_weights_first,
                      device_fourier_filters_first, device_weights_first, device_filters_first)
 
 }  // namespace shardops::disco

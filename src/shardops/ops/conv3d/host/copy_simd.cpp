@@ -9,6 +9,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "shardops/exec/transpose_simd.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace shardops::simd::HWY_NAMESPACE {
 namespace {
@@ -129,32 +131,6 @@ bool write_rows(StridedCopy<R, R> const copy, R const* bias) {
 template <class R>
 bool write(StridedCopy<R, R> const& copy, R const* bias) {
   return write_rows<lanes<R>>(copy, bias);
-}
-
-/// Transposes a square of vectors: each round of taking even and odd lanes moves one bit of the index.
-template <class R>
-HWY_INLINE void transpose(R const* from, Index from_pitch, R* to, Index to_pitch) {
-  constexpr int side = lanes<R>;
-  hn::ScalableTag<R> const d;
-  hn::Vec<decltype(d)> rows[side];
-  HWY_UNROLL(16)
-  for (int i = 0; i < side; ++i) rows[i] = hn::Load(d, from + i * from_pitch);
-  if constexpr (side > 1) {
-    constexpr int rounds = hwy::CeilLog2(side);
-    HWY_UNROLL(4)
-    for (int round = 0; round < rounds; ++round) {
-      hn::Vec<decltype(d)> mixed[side];
-      HWY_UNROLL(8)
-      for (int i = 0; i < side / 2; ++i) {
-        mixed[i] = ConcatEven(d, rows[2 * i + 1], rows[2 * i]);
-        mixed[i + side / 2] = ConcatOdd(d, rows[2 * i + 1], rows[2 * i]);
-      }
-      HWY_UNROLL(16)
-      for (int i = 0; i < side; ++i) rows[i] = mixed[i];
-    }
-  }
-  HWY_UNROLL(16)
-  for (int i = 0; i < side; ++i) hn::Store(rows[i], d, to + i * to_pitch);
 }
 
 template <class R>

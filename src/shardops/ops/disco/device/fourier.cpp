@@ -13,16 +13,16 @@ bool fourier_applies(Problem const& problem) {
 
 bool fourier_pays(Problem const& problem) {
   Geometry const& g = problem.geometry;
-  double const bytes = problem.psi.wide_arcs * real(arc_spectra_size(g) * 2 * problem.real_bytes());
+  double const bytes = problem.psi.wide.device.arcs * real(arc_spectra_size(g) * 2 * problem.real_bytes());
   // The direct rows are copied once more.
-  return problem.psi.fourier_saving > 80 * real(g.out_height * g.out_step()) &&
+  return problem.psi.wide.device.saving > 80 * real(g.out_height * g.out_step()) &&
          bytes / problem.polar_ranks <= real(problem.workspace_limit());
 }
 
 template <class R>
 double FourierRows<R>::held_bytes(Problem const& problem, Index rows) {
   Geometry const& g = problem.geometry;
-  double bytes = problem.wide_arcs * real(arc_spectra_size(g) * sizeof(Complex<R>) + g.in_step() * sizeof(int)) +
+  double bytes = problem.wide.device.arcs * real(arc_spectra_size(g) * sizeof(Complex<R>) + g.in_step() * sizeof(int)) +
                  real(problem.patch.out_rows.size() + rows) * sizeof(Range);
   for (Index const width : {g.width, g.out_width}) {
     bytes += real(fft_passes(width).size() * sizeof(FftPass) + fft_roots<R>(width).size() * sizeof(Complex<R>));

@@ -21,7 +21,7 @@ class DeviceWeightsFirst final : public WindowKernel<T> {
     if (!Fourier) return problem.mixing_first_pays(4, 1.2, rows);
     if (!fourier_pays(problem)) return false;
     // It writes and transforms K fields on the input grid, where the other order writes K on the output grid.
-    double const products = problem.psi.wide_arcs * real(g.fine_width());
+    double const products = problem.psi.wide.device.arcs * real(g.fine_width());
     double const per_tap = real(g.filters) / (problem.psi.entries * real(g.period()));
     return problem.options.algorithm == DiscoAlgorithm::weights_first ||
            problem.mixing_first_pays(per_tap * (8 * products + 160 * real(g.height * g.width)),

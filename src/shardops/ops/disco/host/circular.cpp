@@ -23,19 +23,16 @@ class HostCircular final : public HostFiltersFirst<T> {
     constexpr double padding = 20;
     PsiSummary const& psi = problem.psi;
     double const taps = psi.entries * real(problem.geometry.period());
-    double const padded_tap = std::max(host_tap_cost(problem), load / std::max(psi.traits.cover, 1.0));
+    double const padded_tap =
+        std::max(host_tap_cost(problem.geometry, psi.traits), load / std::max(psi.traits.cover, 1.0));
     return taps * (load + seam) < taps * padded_tap + real(psi.padding) * padding;
   }
   static KernelMemory memory(Problem const& problem) { return Base::memory(problem, RingContent::circles); }
 
  private:
   void load_lines(typename Base::Worker const& worker, Index h, Index channel, R* line) const override {
-    Index const plane = worker.operands->plane(worker.slab, channel);
     Index const width = this->geometry_.width;
-    for (Run const& run : this->arcs_[h - this->reach_.rows.begin]) {
-      Index const first = run.to.offset - this->reach_.of(h);
-      if (first >= 0 && first < width) std::copy_n(&worker.operands->x(run, plane, 0), run.count, line + first);
-    }
+    this->load_circle(*worker.operands, h, worker.operands->plane(worker.slab, channel), line);
     std::copy_n(line, lesser(simd::most_lanes, width), line + width);
   }
 

@@ -20,34 +20,15 @@ constexpr Index line_alignment = 16;
 /// An odd number of aligned blocks, so that lines spread over the sets of a cache.
 Index spaced(Index size) { return (ceil_div(size, line_alignment) | 1) * line_alignment; }
 
-/// Moves one member of all programs into one buffer.
-template <class R, class V>
-RaggedRows<V> join(char const* label, std::vector<RowProgram<R>>& programs, std::vector<V> RowProgram<R>::*member) {
-  Index size = 0;
-  for (auto const& program : programs) size += static_cast<Index>((program.*member).size());
-  RaggedRows<V> joined{Buffer<V>(label, size), {}};
-  V* next = joined.values.data();
-  for (auto& program : programs) {
-    joined.rows.push_back(next);
-    next = std::uninitialized_copy((program.*member).begin(), (program.*member).end(), next);
-    std::vector<V>().swap(program.*member);
-  }
-  return joined;
-}
-
-/// Cuts rows into about `count` bands of equal work.
-std::vector<Range> bands_of(std::vector<double> const& work, Index count) {
-  double const share = std::accumulate(work.begin(), work.end(), 0.0) / static_cast<double>(count);
-  std::vector<Range> bands;
-  double done = 0;
-  Index first = 0;
-  for (Index row = 0, rows = static_cast<Index>(work.size()); row < rows; ++row) {
+/// Cuts rows into bands that have about this `share` of the work.
+void append_bands(std::vector<Range>& bands, std::vector<double> const& work, Range rows, double share) {
+  double done = 0, due = share;
+  for (Index row = rows.begin; row < rows.end; ++row) {
     done += work[row];
-    if (row + 1 < rows && done + work[row + 1] / 2 < share * static_cast<double>(bands.size() + 1)) continue;
-    bands.push_back({first, row + 1});
-    first = row + 1;
+    if (row + 1 < rows.end && done + work[row + 1] / 2 < due) continue;
+    bands.push_back({std::exchange(rows.begin, row + 1), row + 1});
+    due += share;
   }
-  return bands;
 }
 
 /// It pays where there is little arithmetic for each value, and y is written once and too large to stay in the cache.
@@ -121,16 +102,27 @@ void RingKernel<T>::set_psi(Space const& /*space*/, PsiRows const& psi, Arcs con
   offsets_ = join("shardops::disco::offsets", programs_, &RowProgram<R>::offsets);
   factors_ = join("shardops::disco::psi", programs_, &RowProgram<R>::factors);
 
-  // Enough tasks to keep all workers busy to the end, and none of more than a fraction of a second.
+  cut_into_bands({Range{0, problem_.patch.out_rows.size()}});
+}
+
+/// Enough to keep all workers busy to the end, and none of more than a fraction of a second.
+template <class T>
+void RingKernel<T>::cut_into_bands(std::vector<Range> const& runs) {
   Index const channels = problem_.pass.channels.size();
   Index const filtered = layout_.mixed() ? geometry_.group_outputs() : channels;
   double const mixing = real(channels * geometry_.group_outputs() * geometry_.filters * geometry_.out_step());
   std::vector<double> work;
   work.reserve(programs_.size());
   for (auto const& program : programs_) work.push_back(program.work * real(filtered) + mixing);
-  double const total = std::accumulate(work.begin(), work.end(), 0.0) * real(layout_.positions);
+  auto const work_of = [&](Range run) {
+    return std::accumulate(work.begin() + run.begin, work.begin() + run.end, 0.0);
+  };
+  double total = 0;
+  for (Range const run : runs) total += work_of(run);
   Index const for_balance = workers_ == 1 ? 1 : ceil_div(8 * workers_, problem_.pass.slabs.size());
-  bands_ = bands_of(work, greater(for_balance, static_cast<Index>(total / 1e10)));
+  Index const count = greater(for_balance, static_cast<Index>(total * real(layout_.positions) / 1e10));
+  bands_.clear();
+  for (Range const run : runs) append_bands(bands_, work, run, total / real(count));
 }
 
 template <class T>
@@ -143,13 +135,15 @@ void RingKernel<T>::run(Space const& /*space*/, Operands<T> const& operands, Wor
                         Progress& progress) const {
   Pass const& pass = operands.pass;
   auto const bands = static_cast<Index>(bands_.size());
-  Index const tasks = pass.slabs.size() * bands;
+  Index const own_tasks = count_own_tasks(pass), tasks = own_tasks + pass.slabs.size() * bands;
   std::atomic<Index> next{0};
   host_for("shardops::disco::rows", workers_, [&](Index number, int /*thread*/) {
     Workspace own = workspace.part(number, worker_bytes(layout_));
     Worker worker(own, layout_);
     worker.operands = &operands;
     auto const work = [&](Index task) {
+      if (task < own_tasks) return run_own_task(worker, task, progress);
+      task -= own_tasks;
       make_band(worker, pass.slabs.begin + task / bands, bands_[task % bands]);
       progress.advance(pass.channels.size() * bands_[task % bands].size());
     };
@@ -219,6 +213,19 @@ void RingKernel<T>::load_lines(Worker const& worker, Index h, Index channel, R* 
 }
 
 template <class T>
+void RingKernel<T>::load_circle(Operands<T> const& operands, Index h, Index plane, R* line) const {
+  Index const width = geometry_.width, reach = reach_.of(h);
+  // With a stride, a short arc ends before the circle does, and has only some of the last columns at its start.
+  Index const missing = greater<Index>(geometry_.in_step() - 1 - reach, 0);
+  std::fill_n(line + width - missing, missing, R{0});
+  for (Run const& run : arcs_[h - reach_.rows.begin]) {
+    Index const first = run.to.offset - reach;
+    if (first >= width || (first < 0 && missing == 0)) continue;
+    std::copy_n(&operands.x(run, plane, 0), run.count, line + floor_mod(first, width));
+  }
+}
+
+template <class T>
 void RingKernel<T>::execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const {
   Range const steps = programs_[row].lists[list];
   for (Index c = 0; c < out.rows; ++c) {
@@ -273,17 +280,16 @@ void RingKernel<T>::multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, 
 }
 
 template <class T>
-void RingKernel<T>::store(Worker const& worker, Index row, Index o, R* lines) const {
+void RingKernel<T>::store(Operands<T> const& operands, Index slab, Range inputs, Index row, Index o, R* lines,
+                          Index step) const {
   Range const columns = problem_.patch.out_columns;
   Index const width = columns.size();
-  Index const step = geometry_.out_step();
-  R* const to = &worker.operands->y(worker.slab, o, row, 0);
-  R const bias = worker.operands->bias(worker.slab % geometry_.groups, o);
-  bool const first = worker.inputs.begin == 0;
-  bool const activates =
-      problem_.options.activation != Activation::none && worker.inputs.end == geometry_.group_channels();
+  R* const to = &operands.y(slab, o, row, 0);
+  R const bias = operands.bias(slab % geometry_.groups, o);
+  bool const first = inputs.begin == 0;
+  bool const activates = problem_.options.activation != Activation::none && inputs.end == geometry_.group_channels();
   if (residuals_.size() > 0) {
-    R* const lost = residuals_.data() + (to - &worker.operands->y(worker.operands->pass.slabs.begin, 0, 0, 0));
+    R* const lost = residuals_.data() + (to - &operands.y(operands.pass.slabs.begin, 0, 0, 0));
     for (Index i = 0, column = columns.begin; i < width; ++i, ++column) {
       if (first) to[i] = bias;
       lost[i] = (first ? 0 : lost[i]) + lines[column % step * layout_.out_line + column / step - columns.begin / step];

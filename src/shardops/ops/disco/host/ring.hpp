@@ -2,12 +2,15 @@
 
 #include "shardops/ops/disco/host/row_program.hpp"
 #include "shardops/ops/disco/kernel.hpp"
+#include "shardops/ops/disco/plan/lanes.hpp"
 
 namespace shardops::disco {
 
-/// What a tap takes, in multiply-adds of a GEMM, where filters come first and share the loads of padded lines.
-inline double host_tap_cost(Problem const& problem) {
-  return problem.psi.traits.mirrored && problem.geometry.out_step() == 1 ? 0.75 : 1.2;
+/// Whether host_weights_first should beat filters that come first and save this much in Fourier space.
+inline bool host_mixing_first_pays(Problem const& problem, double saving) {
+  bool const folded = problem.psi.traits.mirrored && problem.geometry.in_step() == 1 && problem.azimuth_ranks == 1;
+  return problem.mixing_first_pays(folded ? 0.9 : 1.6, host_tap_cost(problem.geometry, problem.psi.traits),
+                                   2 * problem.psi.depth, saving);
 }
 
 RingLayout ring_layout(Problem const& problem, RingContent content, Index most_channels);
@@ -35,7 +38,8 @@ class RingKernel : public DiscoKernel<T> {
           factor(workspace.take<R>(layout.factor).data()),
           sums(workspace.take<R>(layout.sums).data()),
           cotangent(workspace.take<R>(layout.cotangent).data()),
-          weight_totals(workspace.take<double>(layout.weight_totals).data()) {}
+          weight_totals(workspace.take<double>(layout.weight_totals).data()),
+          spectra(workspace.take_part(layout.spectra_bytes)) {}
 
     Index* slot_rows;
     R* ring;
@@ -43,6 +47,7 @@ class RingKernel : public DiscoKernel<T> {
     R* sums;
     R* cotangent;
     double* weight_totals;
+    Workspace spectra;
     Operands<T> const* operands = nullptr;
     Index slab = -1;
     /// The input channels, and the ring's own: the same, or if it is mixed some outputs.
@@ -54,6 +59,12 @@ class RingKernel : public DiscoKernel<T> {
   /// For row programs with these many offsets and steps.
   static KernelMemory memory_with(Problem const& problem, RingLayout const& layout, double offsets, double steps);
 
+  /// Makes tasks of these runs of rows. A kernel that leaves some out makes them in tasks of its own, which come first.
+  void cut_into_bands(std::vector<Range> const& runs);
+  virtual Index count_own_tasks(Pass const& /*pass*/) const { return 0; }
+  virtual void run_own_task(Worker& /*worker*/, Index /*task*/, Progress& /*progress*/) const {}
+  void make_band(Worker& worker, Index slab, Range band) const;
+
   /// Called when the worker has an empty ring and a band of output rows to make.
   virtual void preload(Worker const& /*worker*/, Range /*band*/) const {}
   /// Puts input row h into its slot of the ring.
@@ -64,13 +75,18 @@ class RingKernel : public DiscoKernel<T> {
   Index first_output(Worker const& worker) const { return worker.slab % geometry_.groups * geometry_.group_outputs(); }
   /// Writes row h of a channel as in_step() lines, which take its columns in turn.
   virtual void load_lines(Worker const& worker, Index h, Index channel, R* lines) const;
+  /// On the only azimuth rank: writes row h of a plane whole, with zeros for any last columns that no filter reads.
+  void load_circle(Operands<T> const& operands, Index h, Index plane, R* line) const;
   /// Runs one of a row's lists of steps for some channels, each of which is a row of `ring` and of `out`.
   virtual void execute(Index row, Index list, Matrix<R const> ring, Matrix<R> out) const;
   void wrap_or_carry(Step const& step, R* out) const;
   void multiply(Matrix<R const> a, Matrix<R const> b, Matrix<R> c, bool accumulate) const;
-  /// Adds out_step() lines, interleaved, to a row of the slab's output o, or for the first inputs to the bias.
-  /// After the last inputs it applies the activation. It may change the lines.
-  void store(Worker const& worker, Index row, Index o, R* lines) const;
+  /// Adds `step` lines, interleaved, to a row of the slab's output o, or for the first inputs to the bias. After the
+  /// last inputs it applies the activation. It may change the lines.
+  void store(Operands<T> const& operands, Index slab, Range inputs, Index row, Index o, R* lines, Index step) const;
+  void store(Worker const& worker, Index row, Index o, R* lines) const {
+    store(*worker.operands, worker.slab, worker.inputs, row, o, lines, geometry_.out_step());
+  }
 
   Problem problem_;
   Geometry geometry_;
@@ -84,6 +100,7 @@ class RingKernel : public DiscoKernel<T> {
   RaggedRows<Step> steps_;
   RaggedRows<Index> offsets_;
   RaggedRows<R> factors_;
+  Index workers_;
 
  private:
   static Index worker_bytes(RingLayout const& layout);
@@ -91,10 +108,8 @@ class RingKernel : public DiscoKernel<T> {
   static Index count_residuals(Problem const& problem, RingLayout const& layout) {
     return problem.needs_carries(layout.channels_per_store) ? problem.pass.slabs.size() * problem.slab_outputs() : 0;
   }
-  void make_band(Worker& worker, Index slab, Range band) const;
   void add_weight_totals(Workspace workspace, Out<double, 2> totals) const;
 
-  Index workers_;
   /// [slabs of a pass, O / groups, rows, columns]: what the additions to y have lost, where they are many.
   Buffer<R> residuals_;
   /// A task is one band of output rows of one slab.

@@ -101,6 +101,7 @@ class Compiler {
   Compiler(Geometry const& geometry, RingLayout const& layout) : geometry_(geometry), layout_(layout) {}
 
   RowProgram<R> compile(std::vector<Tap> const& taps) {
+    program_.taps = static_cast<Index>(taps.size());
     for (Tap const& tap : taps) {
       if (program_.rows.empty() || program_.rows.back() != tap.h) program_.rows.push_back(tap.h);
     }

@@ -8,6 +8,7 @@
 
 #include <vector>
 
+#include <memory>
 #include "shardops/exec/buffer.hpp"
 #include "shardops/ops/disco/host/lines_simd.hpp"
 #include "shardops/ops/disco/plan/psi.hpp"
@@ -54,6 +55,8 @@ struct RingLayout {
   /// For the gradient of the weights: the sizes of a row of the cotangent, and of a worker's share.
   Index cotangent = 0;
   Index weight_totals = 0;
+  /// For rows that go through Fourier space.
+  Index spectra_bytes = 0;
 
   bool mixed() const { return content == RingContent::mixtures; }
 };
@@ -84,14 +87,30 @@ struct RowProgram {
   std::vector<int> rows;
   /// Its time for one position of one channel, in multiply-adds.
   double work = 0;
+  Index taps = 0;
 };
 
-/// One member of all rows' programs.
+/// One member of all rows' programs or spectra.
 template <class V>
 struct RaggedRows {
   Buffer<V> values;
   std::vector<V const*> rows;
 };
+
+/// Moves that member into one buffer.
+template <class Row, class V>
+RaggedRows<V> join(char const* label, std::vector<Row>& rows, std::vector<V> Row::*member) {
+  Index size = 0;
+  for (Row const& row : rows) size += static_cast<Index>((row.*member).size());
+  RaggedRows<V> joined{Buffer<V>(label, size), {}};
+  V* next = joined.values.data();
+  for (Row& row : rows) {
+    joined.rows.push_back(next);
+    next = std::uninitialized_copy((row.*member).begin(), (row.*member).end(), next);
+    std::vector<V>().swap(row.*member);
+  }
+  return joined;
+}
 
 template <class R>
 RowProgram<R> compile_row(Geometry const& geometry, RingLayout const& layout, std::vector<Tap> const& taps);

@@ -14,10 +14,7 @@ class HostWeightsFirst final : public RingKernel<T> {
   static bool applies(Problem const& problem) {
     return problem.options.algorithm != DiscoAlgorithm::filters_first && !problem.weight_gradient;
   }
-  static bool pays(Problem const& problem) {
-    bool const folded = problem.psi.traits.mirrored && problem.geometry.in_step() == 1 && problem.azimuth_ranks == 1;
-    return problem.mixing_first_pays(folded ? 0.9 : 1.6, host_tap_cost(problem), 2 * problem.psi.depth);
-  }
+  static bool pays(Problem const& problem) { return host_mixing_first_pays(problem, 0); }
   static KernelMemory memory(Problem const& problem) {
     RingLayout const layout = layout_of(problem);
     BasisTraits const& traits = problem.psi.traits;

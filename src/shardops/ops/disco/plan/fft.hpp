@@ -12,6 +12,8 @@ namespace shardops::disco {
 
 template <class R>
 struct alignas(2 * sizeof(R)) Complex {
+  using Part = R;
+
   R re;
   R im;
 
@@ -29,9 +31,9 @@ struct alignas(2 * sizeof(R)) Complex {
 };
 
 /// The transform of N values, in place.
-template <int N, class R>
-SHARDOPS_HOST_DEVICE inline void butterfly(Complex<R> (&v)[N]) {
-  using C = Complex<R>;
+template <int N, class C>
+[[gnu::always_inline]] SHARDOPS_HOST_DEVICE inline void butterfly(C (&v)[N]) {
+  using R = typename C::Part;
   if constexpr (N == 2) {
     C const difference = v[0] - v[1];
     v[0] = v[0] + v[1], v[1] = difference;
@@ -81,14 +83,13 @@ std::vector<FftPass> fft_passes(Index width);
 template <class R>
 std::vector<Complex<R>> fft_roots(Index width);
 
-template <class R>
+/// A `C` may hold one value of each of several lines.
+template <class R, class C = Complex<R>>
 struct Fft {
-  using C = Complex<R>;
-
   int width;
   int pass_count;
   FftPass const* passes;
-  C const* roots;
+  Complex<R> const* roots;
 
   SHARDOPS_HOST_DEVICE int length() const { return fft_length(width); }
   SHARDOPS_HOST_DEVICE bool is_paired() const { return width % 2 == 0; }
@@ -110,7 +111,7 @@ struct Fft {
   }
 
   /// Does the share of a pass that falls to one of `lanes` threads.
-  SHARDOPS_HOST_DEVICE void run(FftPass pass, C const* from, C* to, int lane, int lanes) const {
+  [[gnu::always_inline]] SHARDOPS_HOST_DEVICE void run(FftPass pass, C const* from, C* to, int lane, int lanes) const {
     switch (pass.radix) {
       case 2:
         return run_radix<2>(pass, from, to, lane, lanes);
@@ -132,7 +133,8 @@ struct Fft {
   SHARDOPS_HOST_DEVICE C untangled(C a, C b, int f) const { return a + b + (a - b).turned() * roots[f]; }
 
   template <int Radix>
-  SHARDOPS_HOST_DEVICE void run_radix(FftPass pass, C const* from, C* to, int lane, int lanes) const {
+  [[gnu::always_inline]] SHARDOPS_HOST_DEVICE void run_radix(FftPass pass, C const* from, C* to, int lane,
+                                                             int lanes) const {
     for (int j = lane; j < pass.butterflies; j += lanes) {
       auto const group = static_cast<int>(std::uint64_t{2U * static_cast<std::uint32_t>(j)} * pass.reciprocal >> 32);
       int const k = j - group * pass.span;
@@ -146,7 +148,8 @@ struct Fft {
     }
   }
 
-  SHARDOPS_HOST_DEVICE void run_prime(FftPass pass, C const* from, C* to, int lane, int lanes) const {
+  [[gnu::always_inline]] SHARDOPS_HOST_DEVICE void run_prime(FftPass pass, C const* from, C* to, int lane,
+                                                             int lanes) const {
     int const joined = pass.span * pass.radix;
     for (int i = lane; i < length(); i += lanes) {
       int const first = i / joined * pass.span + i % pass.span;

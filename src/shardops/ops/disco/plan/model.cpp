@@ -96,16 +96,13 @@ void Sparsity::count_arcs() {
   double const per_row = summary_.entries / real(geometry_.out_height);
   auto const side =
       lesser(geometry_.height, static_cast<Index>(std::ceil(std::sqrt(per_row / real(geometry_.filters)))));
-  summary_.fourier_saving = summary_.wide_arcs = 0;
-  arcs_before_ = {0};
+  wide_before_.assign(1, {});
   for (Index t = 0; t < geometry_.out_height; ++t) {
     Index const arcs = discs_ ? discs_->rows_near(t).size() : side;
-    double const saving =
-        fourier_saving(geometry_, discs_ ? points({t, t + 1}) * summary_.traits.cover : per_row, arcs);
-    summary_.fourier_saving += saving;
-    summary_.wide_arcs += saving > 0 ? real(arcs) : 0;
-    arcs_before_.push_back(summary_.wide_arcs);
+    double const entries = discs_ ? points({t, t + 1}) * summary_.traits.cover : per_row;
+    wide_before_.push_back(wide_before_.back().plus(wide_row(geometry_, summary_.traits, entries, arcs)));
   }
+  summary_.wide = wide_before_.back();
 }
 
 Range Sparsity::rows_read(Range out_rows) const {
@@ -217,7 +214,7 @@ double Prediction::backward_kernel_bytes(Problem const& own, int polar, int azim
     if (rows == 0 || columns.empty()) return;
     Problem block = block_problem(adjoint, own, rows, columns, is_own);
     block.points *= share;
-    block.wide_arcs *= share;
+    block.wide = WideRows().plus(block.wide, share);
     add(entry.memory(block));
     adjoint.shares_weights = true;
   };
@@ -248,7 +245,7 @@ Cost Prediction::cost(int polar, int azimuth) const {
   own.patch = split_.patch(polar, azimuth);
   own.reach = bands_[polar].reach;
   own.points = sparsity_.points(own.patch.out_rows);
-  own.wide_arcs = sparsity_.wide_arcs(own.patch.out_rows);
+  own.wide = sparsity_.wide_rows(own.patch.out_rows);
   HaloSizes const moved = halo(polar, azimuth);
   double const bytes = real(own.operand_bytes());
   double const sent = real(moved.sent());

@@ -27,8 +27,8 @@ class Sparsity {
   PsiSummary const& summary() const { return summary_; }
   /// The points under the filters of these output rows.
   double points(Range out_rows) const { return points_before_[out_rows.end] - points_before_[out_rows.begin]; }
-  /// The arcs of those among them that gain from Fourier space.
-  double wide_arcs(Range out_rows) const { return arcs_before_[out_rows.end] - arcs_before_[out_rows.begin]; }
+  /// What they gain from Fourier space.
+  WideRows wide_rows(Range out_rows) const { return wide_before_[out_rows.end].plus(wide_before_[out_rows.begin], -1); }
   /// See disco::require_feasible.
   void require_feasible(Patch const& patch) const {
     disco::require_feasible(geometry_, patch, points(patch.out_rows) * summary_.traits.cover, discs_.has_value());
@@ -44,7 +44,7 @@ class Sparsity {
   std::optional<Discs> discs_;
   PsiSummary summary_;
   std::vector<double> points_before_{0};
-  std::vector<double> arcs_before_;
+  std::vector<WideRows> wide_before_;
 };
 
 /// The time of the busiest rank for one channel, in multiply-adds.

@@ -23,6 +23,23 @@ struct Tap {
   friend bool operator<(Tap const& a, Tap const& b) { return std::tie(a.k, a.h, a.w) < std::tie(b.k, b.h, b.w); }
 };
 
+/// Of some output rows: the time that Fourier space saves, and the arcs of those rows where it saves any.
+struct FourierGain {
+  double saving = 0;
+  double arcs = 0;
+};
+
+struct WideRows {
+  FourierGain device;
+  FourierGain host;
+
+  /// Adds `share` times another.
+  WideRows plus(WideRows const& other, double share = 1) const {
+    return {{device.saving + share * other.device.saving, device.arcs + share * other.device.arcs},
+            {host.saving + share * other.host.saving, host.arcs + share * other.host.arcs}};
+  }
+};
+
 /// The whole of psi, as the cost model sees it.
 struct PsiSummary {
   double entries = 0;
@@ -30,9 +47,7 @@ struct PsiSummary {
   /// The largest Reach::depth, and ReachSummary::padding.
   Index depth = 0;
   Index padding = 0;
-  /// The sum of fourier_saving over the output rows, and the arcs of those that have any.
-  double fourier_saving = 0;
-  double wide_arcs = 0;
+  WideRows wide{};
 };
 
 /// The part of psi that makes one rank's output rows.

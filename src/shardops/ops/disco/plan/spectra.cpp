@@ -1,26 +1,24 @@
 #include "shardops/ops/disco/plan/spectra.hpp"
 
 #include <algorithm>
+#include "shardops/ops/disco/plan/lanes.hpp"
 
 namespace shardops::disco {
-namespace {
-
-/// The plain sums of the Fourier path, over arcs, filters or a prime factor of a width, have at most this many terms.
-constexpr Index most_plain_terms = 256;
-
-/// The sum of the radices that have no butterfly of their own.
 Index slow_radices(Index width) {
   Index sum = 0;
   for (FftPass const& pass : fft_passes(width)) sum += 60 % pass.radix == 0 ? 0 : pass.radix;
   return sum;
 }
 
-}  // namespace
+bool sums_stay_short(Geometry const& geometry, Index arcs) {
+  return std::max({arcs * geometry.in_step(), geometry.filters, slow_radices(geometry.fine_width())}) <=
+         most_plain_terms;
+}
 
 double fourier_saving(Geometry const& geometry, double entries, Index arcs) {
   Geometry const& g = geometry;
   Index const slow = slow_radices(g.fine_width());
-  if (std::max({arcs * g.in_step(), g.filters, slow}) > most_plain_terms) return 0;
+  if (!sums_stay_short(g, arcs)) return 0;
   // Where the weights come first, a value that is loaded serves one filter, and K lines are transformed for a plane.
   bool const mixed = 3 * g.outputs < g.channels;
   double const planes = real(mixed ? g.outputs : g.channels);
@@ -31,6 +29,11 @@ double fourier_saving(Geometry const& geometry, double entries, Index arcs) {
   double const points_in = real(g.in_step() * g.height * (mixed ? g.filters : 1)) / real(g.out_height);
   double const points_out = real(g.out_step() * g.outputs) / planes;
   return std::max(0.0, direct - product * products - real(30 + 2 * slow) * (2 * points_in + points_out));
+}
+
+WideRows wide_row(Geometry const& geometry, BasisTraits const& traits, double entries, Index arcs) {
+  auto const gain = [&](double saving) { return FourierGain{saving, saving > 0 ? real(arcs) : 0}; };
+  return {gain(fourier_saving(geometry, entries, arcs)), gain(host_fourier_saving(geometry, traits, entries, arcs))};
 }
 
 std::vector<int> rows_read_by(std::vector<Tap> const& taps) {

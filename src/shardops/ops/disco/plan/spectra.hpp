@@ -8,9 +8,17 @@
 
 namespace shardops::disco {
 
-/// The time that an output row saves in Fourier space, in multiply-adds for each position and plane, given its entries
-/// of psi and its arcs. It is 0 for a row that should be summed directly.
+/// The plain sums of the Fourier path, over arcs, filters or a prime factor of a width, have at most this many terms.
+constexpr Index most_plain_terms = 256;
+bool sums_stay_short(Geometry const& geometry, Index arcs);
+/// The sum of the radices that have no butterfly of their own.
+Index slow_radices(Index width);
+
+/// The time that an output row saves in Fourier space on a device, in multiply-adds for each position and plane, given
+/// its entries of psi and its arcs. It is 0 for a row that should be summed directly.
 double fourier_saving(Geometry const& geometry, double entries, Index arcs);
+/// What one such row gains on either kind of machine.
+WideRows wide_row(Geometry const& geometry, BasisTraits const& traits, double entries, Index arcs);
 
 /// The input rows that an output row's taps read, in order.
 std::vector<int> rows_read_by(std::vector<Tap> const& taps);
