@@ -11,6 +11,7 @@ namespace shardops {
 /// value: what a call takes is then free again when it returns.
 class Workspace {
  public:
+  Workspace(void* data, Index size) : data_(static_cast<char*>(data)), size_(size) {}
   explicit Workspace(Buffer<char> const& memory) : Workspace(memory.data(), memory.size()) {}
 
   /// The bytes that `take_views(workspace)` takes, so that one function both sizes a workspace and lays it out. The
@@ -43,8 +44,6 @@ class Workspace {
   static constexpr Index alignment = 64;
   /// Sizes stop growing here, so that an absurd job is refused for its memory and does not overflow.
   static constexpr Index unlimited = Index{1} << 61;
-
-  Workspace(void* data, Index size) : data_(static_cast<char*>(data)), size_(size) {}
 
   void* advance(double bytes) {
     Index const first = round_up(taken_, alignment);

@@ -29,9 +29,11 @@ class HostPanels final : public HostSearch<T> {
     return {block, rows, rows * panel_width<R> + block * problem.features};
   }
 
-  void search(QueryBlock<R>& block, HostTiling const& tiling, Out<R, 1> scratch) const override {
+  void search(QueryBlock<R>& block, Queries<T> const& /*queries*/, HostTiling const& tiling,
+              Out<R, 1> scratch) const override {
     Panels<R> const panels = pack_panels(block.queries(), Factor::plain, &scratch(tiling.tile_rows * panel_width<R>));
-    block.for_each_tile(tiling.tile_rows, [&](Matrix<R const> rows) {
+    block.for_each_tile(tiling.tile_rows, [&](Range /*tile*/) {
+      Matrix<R const> const rows = block.rows();
       for_pieces(panels.columns, panel_width<R>, [&](Range queries) {
         Matrix<R> const products(scratch.data(), rows.rows, queries.size());
         Panels<R> const panel{panels.data + queries.begin * panels.depth, panels.depth, queries.size()};

@@ -18,10 +18,7 @@ class HostRescore {
       : train_(train), query_(&queries.rows(query, 0)), squares_(queries.terms(query).squares), wide_(wide) {}
 
   void operator()(Candidate<R>* candidates, Index count) const {
-    auto const kernels = simd::knn_kernels<T>();
-    auto const sum_terms = train_.metric == KnnMetric::l2       ? kernels.distance
-                           : train_.metric == KnnMetric::cosine ? kernels.dot_and_squares
-                                                                : kernels.dot;
+    auto const sum_terms = simd::knn_kernels<T>().sums[static_cast<int>(train_.metric)];
     Index const features = side(train_.rows, 1);
     for (Index j = 0; j < features; ++j) wide_[j] = query_[j];
     Index const open =
@@ -31,7 +28,7 @@ class HostRescore {
     Rows rows = rows_from(candidates, 0, open);
     for (Index first = 0; first < open; first += group) {
       Rows const next = rows_from(candidates, first + group, open);
-      simd::KnnSums const totals = sum_terms(wide_, rows, next, features);
+      simd::KnnSums const totals = sum_terms({wide_, 1, features}, rows, next);
       for (Index i = 0; i < lesser(group, open - first); ++i) {
         Candidate<R>& candidate = candidates[first + i];
         candidate.lower = candidate.upper =

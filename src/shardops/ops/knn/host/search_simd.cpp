@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "shardops/ops/knn/options.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardops/ops/knn/host/search_simd.cpp"
 #include <hwy/foreach_target.h>
@@ -73,13 +75,11 @@ Index count_reaching(R const* values, Index count, R least) {
   return static_cast<Index>(reaching);
 }
 
-enum class Terms { products, products_and_squares, squared_differences };
-
 /// Adds the terms of as many of `features` as fill whole vectors, and returns where they end.
-template <Terms Kind, class D, class T>
-HWY_INLINE Index add_terms(D d, double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next,
-                           Range features, KnnSums& totals) {
-  constexpr int group = std::tuple_size_v<KnnGroup<T>>;
+template <KnnMetric Metric, int Queries, class D, class T>
+HWY_INLINE Index add_terms(D d, Matrix<double const> queries, KnnGroup<T const*> const& rows,
+                           KnnGroup<T const*> const& next, Range features, KnnSums& totals) {
+  constexpr int group = std::tuple_size_v<KnnGroup<T>>, height = group / Queries;
   constexpr Index line = 64 / sizeof(T);
   auto const lanes = static_cast<Index>(Lanes(d));
   if (features.size() < lanes) return features.begin;
@@ -88,31 +88,41 @@ HWY_INLINE Index add_terms(D d, double const* query, KnnGroup<T const*> const& r
   for (int r = 0; r < group; ++r) sums[r] = squares[r] = Zero(d);
   Index j = features.begin;
   for (; j + lanes <= features.end; j += lanes) {
-    auto const q = LoadU(d, query + j);
+    hn::Vec<D> q[Queries];
+    for (int i = 0; i < Queries; ++i) q[i] = LoadU(d, &queries(i, j));
     bool const fetch = j % line == 0;
 #pragma GCC unroll 8
-    for (int r = 0; r < group; ++r) {
+    for (int r = 0; r < height; ++r) {
       if (fetch) __builtin_prefetch(next[r] + j);
       auto const x = load_widened(d, rows[r] + j);
-      sums[r] = Kind == Terms::squared_differences ? MulAdd(Sub(q, x), Sub(q, x), sums[r]) : MulAdd(q, x, sums[r]);
-      if (Kind == Terms::products_and_squares) squares[r] = MulAdd(x, x, squares[r]);
+#pragma GCC unroll 4
+      for (int i = 0; i < Queries; ++i) {
+        auto& sum = sums[i * height + r];
+        sum = Metric == KnnMetric::l2 ? MulAdd(Sub(q[i], x), Sub(q[i], x), sum) : MulAdd(q[i], x, sum);
+      }
+      if (Metric == KnnMetric::cosine) squares[r] = MulAdd(x, x, squares[r]);
     }
   }
 #pragma GCC unroll 8
   for (int r = 0; r < group; ++r) {
     totals.sums[r] += GetLane(SumOfLanes(d, sums[r]));
-    if (Kind == Terms::products_and_squares) totals.row_squares[r] += GetLane(SumOfLanes(d, squares[r]));
+    if (Metric == KnnMetric::cosine && r < height) totals.row_squares[r] += GetLane(SumOfLanes(d, squares[r]));
   }
   return j;
 }
 
-template <Terms Kind, class T>
-KnnSums sum_terms(double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next, Index features) {
+template <KnnMetric Metric, int Queries, class T>
+KnnSums sum_terms(Matrix<double const> queries, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next) {
   KnnSums totals{};
-  Index const done = add_terms<Kind>(hn::ScalableTag<double>(), query, rows, next, {0, features}, totals);
-  add_terms<Kind>(hn::CappedTag<double, 1>(), query, rows, next, {done, features}, totals);
+  Index const done =
+      add_terms<Metric, Queries>(hn::ScalableTag<double>(), queries, rows, next, {0, queries.columns}, totals);
+  add_terms<Metric, Queries>(hn::CappedTag<double, 1>(), queries, rows, next, {done, queries.columns}, totals);
   return totals;
 }
+
+template <int Queries, class T>
+constexpr std::array<typename KnnKernels<T>::Sum, 3> sums_by_metric{
+    sum_terms<KnnMetric{0}, Queries, T>, sum_terms<KnnMetric{1}, Queries, T>, sum_terms<KnnMetric{2}, Queries, T>};
 
 template <class T>
 struct Kernels {
@@ -145,6 +155,38 @@ struct Kernels {
     return low;
   }
 
+  /// Four at a time, as memory serves several streams faster than one.
+  static void multiply_hits(Matrix<R const> queries, Matrix<R const> rows, KnnHit const* hits, Index count,
+                            R* products) {
+    hn::ScalableTag<R> const d;
+    constexpr Index lanes = hn::MaxLanes(d), together = 4;
+    Index const whole = rows.columns / (2 * lanes) * (2 * lanes);
+    for (Index first = 0; first < count; first += together) {
+      R const *q[together], *x[together];
+      hn::Vec<decltype(d)> even[together], odd[together];
+      for (Index i = 0; i < together; ++i) {
+        KnnHit const hit = hits[lesser(first + i, count - 1)];
+        q[i] = queries.row(hit.query), x[i] = rows.row(hit.row);
+        even[i] = odd[i] = Zero(d);
+      }
+      R const* const later = queries.row(hits[lesser(first + 2 * together - 1, count - 1)].query);
+      for (Index j = 0; j < whole; j += 2 * lanes) {
+        __builtin_prefetch(later + j);
+#pragma GCC unroll 4
+        for (Index i = 0; i < together; ++i) {
+          even[i] = MulAdd(LoadU(d, q[i] + j), LoadU(d, x[i] + j), even[i]);
+          odd[i] = MulAdd(LoadU(d, q[i] + j + lanes), LoadU(d, x[i] + j + lanes), odd[i]);
+        }
+      }
+#pragma GCC unroll 4
+      for (Index i = 0; i < together; ++i) {
+        R sum = GetLane(SumOfLanes(d, Add(even[i], odd[i])));
+        for (Index j = whole; j < rows.columns; ++j) sum += q[i][j] * x[i][j];
+        if (first + i < count) products[first + i] = sum;
+      }
+    }
+  }
+
   static void stage(T const* rows, Index stride, Index count, Index features, R const* center, R* staged) {
     hn::ScalableTag<R> const d;
     auto const lanes = static_cast<Index>(Lanes(d));
@@ -160,12 +202,8 @@ struct Kernels {
 
 template <class T>
 KnnKernels<T> kernels_for() {
-  return {Kernels<T>::find_hits,
-          Kernels<T>::reached_by,
-          Kernels<T>::stage,
-          sum_terms<Terms::products, T>,
-          sum_terms<Terms::products_and_squares, T>,
-          sum_terms<Terms::squared_differences, T>};
+  return {Kernels<T>::find_hits,     Kernels<T>::reached_by, Kernels<T>::stage,
+          Kernels<T>::multiply_hits, sums_by_metric<1, T>,   sums_by_metric<dense_queries, T>};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "shardops/core/element.hpp"
+#include "shardops/core/matrix.hpp"
 
 namespace shardops::simd {
 
@@ -36,6 +37,15 @@ struct KnnPatch {
 template <class T>
 using KnnGroup = std::array<T, 8>;
 
+/// A group may instead be so many queries by so many rows, which share their loads.
+constexpr Index dense_queries = 4, dense_rows = 2;
+
+/// A query of a block, and a row of a tile.
+struct KnnHit {
+  std::uint16_t query;
+  std::uint16_t row;
+};
+
 /// Sums in float64, whose order depends on the length of the rows alone.
 struct KnnSums {
   KnnGroup<double> sums;
@@ -56,12 +66,12 @@ struct KnnKernels {
   /// Widens `count` rows and subtracts `center`, unless it is null.
   void (*stage)(T const* rows, Index stride, Index count, Index features, R const* center, R* staged);
 
-  /// These also fetch the `next` rows into the cache.
-  using Sum = KnnSums (*)(double const* query, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next,
-                          Index features);
-  Sum dot;
-  Sum dot_and_squares;
-  Sum distance;
+  void (*multiply_hits)(Matrix<R const> queries, Matrix<R const> rows, KnnHit const* hits, Index count, R* products);
+
+  /// For each KnnMetric. They also fetch the `next` rows into the cache.
+  using Sum = KnnSums (*)(Matrix<double const> queries, KnnGroup<T const*> const& rows, KnnGroup<T const*> const& next);
+  std::array<Sum, 3> sums;
+  std::array<Sum, 3> dense_sums;
 };
 
 using AllKnnKernels = std::tuple<KnnKernels<float>, KnnKernels<double>, KnnKernels<bfloat16>>;

@@ -24,12 +24,14 @@ class HostTiles final : public HostSearch<T> {
     return {block, rows, rows * (block + query_lanes)};
   }
 
-  void search(QueryBlock<R>& block, HostTiling const& tiling, Out<R, 1> scratch) const override {
+  void search(QueryBlock<R>& block, Queries<T> const& /*queries*/, HostTiling const& tiling,
+              Out<R, 1> scratch) const override {
     Matrix<R const> const queries = block.queries();
     // The BLAS packs the queries at each call, which tall tiles repay. With few queries memory sets the pace, and a
     // lower tile can be prefetched.
     Index const height = queries.columns > 64 ? tiling.tile_rows : lesser<Index>(tiling.tile_rows, 96);
-    block.for_each_tile(height, [&](Matrix<R const> rows) {
+    block.for_each_tile(height, [&](Range /*tile*/) {
+      Matrix<R const> const rows = block.rows();
       Matrix<R> const products(scratch.data(), rows.rows, queries.columns, queries.columns + query_lanes);
       host_gemm<R>({rows, Factor::plain, queries, Factor::plain, products});
       block.screen(products, 0);
