@@ -279,6 +279,18 @@ TEST_F(Local, AStrideOfTwoKeepsLongSumsAndLargeValuesRight) {
   check<float>(mean, mean.x_shape);
 }
 
+TEST_F(Local, TriplesOfFramesKeepLargeValuesInTheirStencils) {
+  Conv3dOptions options = with(Algorithm::automatic, 1);
+  options.stride = {2, 2, 2};
+  // The last tile has three outputs, two and one.
+  for (Index const frames : {5, 9, 19}) {
+    Convolution const problem = convolution({1, 9, frames, 5, 7}, {4, 9, 3, 3, 3}, options);
+    check<float>(problem, problem.x_shape);
+    for (Index frame = 0; frame < lesser<Index>(frames, 7); ++frame)
+      check_beyond_stencils(problem, {frame * 35 + 17}, 1e20);
+  }
+}
+
 TEST_F(Local, HugeStepsCopyNothingHuge) {
   Conv3dOptions options;
   options.stride = {Index{1} << 62, Index{1} << 40, 1};

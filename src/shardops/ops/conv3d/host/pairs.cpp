@@ -5,11 +5,13 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/conv3d/host/copy_simd.hpp"
 #include "shardops/ops/conv3d/host/direct.hpp"
 #include "shardops/ops/conv3d/host/pairs_simd.hpp"
 #include "shardops/ops/conv3d/host/winograd_simd.hpp"
+#include "shardops/ops/conv3d/plan/winograd.hpp"
 
 namespace shardops::conv3d {
 namespace {
@@ -48,9 +50,10 @@ struct PairViews {
         sums(workspace.take<R>(block.outputs, block.t.outputs, block.frame_out()).data()),
         factors(workspace.take<R>(block.w.term_count(), block.inputs, block.tiles()).data()),
         products(workspace.take<R>(block.w.term_count(), simd::panel_vectors * block.lanes, block.tiles()).data()),
-        planes(workspace.take<R>(block.lanes + 1, greater(block.frame_in(), block.frame_out())).data()) {}
+        planes(workspace.take<R>(block.lanes + 1, greater(block.frame_in(), block.frame_out())).data()),
+        magnitudes(workspace.take<R>(block.t.reach, block.frame_in()).data()) {}
 
-  R *samples, *sums, *factors, *products, *planes;
+  R *samples, *sums, *factors, *products, *planes, *magnitudes;
 };
 
 template <class T>
@@ -80,9 +83,10 @@ class HostPairs final : public Conv3dKernel<T> {
   }
 
   static KernelMemory memory(Problem const& problem) {
-    return {HostDirect<T>::memory(problem).held_bytes +
-                real(problem.geometry.groups) * real(block_for(problem).weights()) * sizeof(R),
-            host_workers() * worker_bytes(problem)};
+    return {
+        HostDirect<T>::memory(problem).held_bytes +
+            real(problem.geometry.groups) * real(block_for(problem).weights() + block_for(problem).inputs) * sizeof(R),
+        host_workers() * worker_bytes(problem)};
   }
 
   HostPairs(Space const& space, Problem const& problem)
@@ -90,12 +94,20 @@ class HostPairs final : public Conv3dKernel<T> {
         block_(block_for(problem)),
         worker_bytes_(worker_bytes(problem)),
         weights_("shardops::conv3d::pair_weights", checked_product(geometry_.groups, block_.weights())),
+        gains_("shardops::conv3d::pair_gains", geometry_.groups * block_.inputs),
         direct_(space, problem) {}
 
   std::string method() const override { return "pairs of outputs that share products (simd)"; }
 
   void set_weights(Space const& space, In<T, 5> weight) override {
     direct_.set_weights(space, weight);
+    std::fill_n(gains_.data(), gains_.size(), R{0});
+    T const* tap = weight.data();
+    for (Index filter = 0; filter < side(weight, 0) * geometry_.inputs; ++filter) {
+      R& gain =
+          gains_.data()[filter / geometry_.inputs / geometry_.outputs * block_.inputs + filter % geometry_.inputs];
+      for (Index i = 0; i < geometry_.taps(); ++i) gain = greater(gain, std::abs(static_cast<R>(*tap++)));
+    }
     Index const panel = simd::panel_vectors * block_.lanes, panels = ceil_div(block_.outputs, panel);
     host_for("shardops::conv3d::blend_taps", geometry_.groups * panels, [&](Index task, int /*worker*/) {
       Index const first = task % panels * panel;
@@ -111,7 +123,6 @@ class HostPairs final : public Conv3dKernel<T> {
           Operands<T> part = operands;
           part.patch = tiling[task % tiling.count()];
           Index const group = task / tiling.count();
-          // An infinity would come out as a NaN.
           if (!run_block(part, group, own))
             return direct_.run_groups(part, {group, group + 1}, {false, own, worker_bytes_}, progress);
           progress.advance(part.patch.size() * geometry_.outputs);
@@ -121,12 +132,14 @@ class HostPairs final : public Conv3dKernel<T> {
  private:
   static PairBlock block_for(Problem const& problem) {
     PairBlock block(problem.geometry, lanes_of(problem.operand));
+    if (block.t.step == 4 && PairScheme::triples().products(problem.extent[1]) < block.t.products(problem.extent[1]))
+      block.t = PairScheme::triples();
     Index const tile_bytes =
         (block.w.term_count() * block.inputs + block.t.outputs * block.h.outputs * block.w.outputs * block.outputs) *
         Index{sizeof(R)};
     Index const tiles = clamped<Index>(level2_cache_bytes() * 3 / 4 / tile_bytes, 36, 144);
     auto const even = [](Index all, Index most) { return ceil_div(all, ceil_div(all, most)); };
-    block.width = even(ceil_div(greater<Index>(problem.extent[3], 1), block.w.outputs), lesser<Index>(tiles / 2, 32));
+    block.width = even(ceil_div(greater<Index>(problem.extent[3], 1), block.w.outputs), lesser<Index>(tiles, 48));
     block.height = even(ceil_div(greater<Index>(problem.extent[2], 1), block.h.outputs), ceil_div(tiles, block.width));
     return block;
   }
@@ -181,7 +194,8 @@ class HostPairs final : public Conv3dKernel<T> {
                      clamped<Index>(needed - skipped, 0, count)};
     };
     Index const rows = block.h.samples(block.height), columns = block.w.samples(block.width), pitch = block.frame_in();
-    std::array<R, 16> const gains{};
+    R* const largest = views.planes + block.lanes * pitch;
+    std::fill_n(views.magnitudes, block.t.reach * pitch, R{0});
     for (Index first = 0; first < block.inputs; first += block.lanes) {
       Range const present = channels(group, geometry_.inputs, first);
       std::fill(views.planes + present.size() * pitch, views.planes + block.lanes * pitch, R{0});
@@ -189,10 +203,23 @@ class HostPairs final : public Conv3dKernel<T> {
         read_samples(operands, operands.patch.batch.begin, present,
                      {along(0, frame, 1), along(1, 0, rows), along(2, 0, columns)}, {views.planes, pitch, 0, columns});
         copy_.interleave(views.planes, pitch, round_up(rows * columns, block.lanes),
-                         views.samples + (first * block.t.reach + frame * block.lanes) * pitch, gains.data(),
-                         views.planes + block.lanes * pitch);
+                         views.samples + (first * block.t.reach + frame * block.lanes) * pitch,
+                         gains_.data() + group * block.inputs + first, largest);
+        R* const merged = views.magnitudes + frame * pitch;
+        for (Index i = 0; i < rows * columns && block.t.outputs == 3; ++i) merged[i] = greater(merged[i], largest[i]);
       }
     }
+  }
+
+  /// Whether the errors that travel within a triple would drown one of its first `frames` outputs.
+  static bool is_drowned(PairBlock const& block, PairViews<R> const& views, Index frames) {
+    bool drowned = false;
+    for (Index i = 0; block.t.outputs == 3 && i < block.h.samples(block.height) * block.w.samples(block.width); ++i) {
+      auto const at = [&](Index frame) { return views.magnitudes[frame * block.frame_in() + i]; };
+      drowned |= at(4) > most_dynamic_range * std::max({at(0), at(1), at(2)});
+      drowned |= frames == 3 && at(2) > most_dynamic_range * std::max({at(4), at(5), at(6)});
+    }
+    return drowned;
   }
 
   static void gather(PairBlock const& block, PairViews<R> const& views, PairScheme::Term const& t,
@@ -224,7 +251,7 @@ class HostPairs final : public Conv3dKernel<T> {
   static void scatter(PairBlock const& block, PairScheme::Term const& t, PairScheme::Term const& h, R const* products,
                       Index apart, R* sums) {
     Index const lanes = block.lanes, row = block.width * block.w.outputs * lanes;
-    for (int corner = 0; corner < 8; ++corner) {
+    for (int corner = 0; corner < 4 * block.t.outputs; ++corner) {
       int const in_t = corner / 4, in_h = corner / 2 % 2, in_w = corner % 2, sign = t.shares[in_t] * h.shares[in_h];
       if (sign == 0 || in_w >= block.w.outputs) continue;
       simd::VectorSum<R> sum{{block.height, block.width},
@@ -260,7 +287,7 @@ class HostPairs final : public Conv3dKernel<T> {
     heartbeat();
   }
 
-  /// Returns whether all results are finite.
+  /// Returns whether the results are good. An infinity would come out as a NaN.
   bool run_block(Operands<T> const& operands, Index group, Workspace workspace) const {
     Patch const& patch = operands.patch;
     PairBlock block = block_;
@@ -268,10 +295,11 @@ class HostPairs final : public Conv3dKernel<T> {
     block.width = ceil_div(patch.sides[2].size(), block.w.outputs);
     PairViews<R> const views(block, workspace);
     read_block(operands, group, block, views);
+    if (is_drowned(block, views, patch.sides[0].size())) return false;
     Index const pitch = block.frame_out(), columns = block.width * block.w.outputs;
     std::fill_n(views.sums, block.outputs * block.t.outputs * pitch, R{0});
     for (PairScheme::Term const& t : block.t.terms) {
-      if (patch.sides[0].size() == 1 && t.shares[0] == 0) continue;
+      if (!PairScheme::serves(t, patch.sides[0].size())) continue;
       for (PairScheme::Term const& h : block.h.terms) {
         gather(block, views, t, h);
         multiply(block, views, group, t, h);
@@ -295,6 +323,8 @@ class HostPairs final : public Conv3dKernel<T> {
   PairBlock block_;
   Index worker_bytes_;
   Buffer<R> weights_;
+  /// The largest |weight| of each padded input channel.
+  Buffer<R> gains_;
   HostDirect<T> direct_;
   simd::CopyKernels<T> copy_ = simd::copy_kernels<T>();
   void (*product_)(simd::PanelProduct<R> const&) = simd::winograd_kernels<R>().multiply;
