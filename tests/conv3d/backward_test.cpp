@@ -77,8 +77,8 @@ Replicas one_replica(Convolution const& problem, int number, Random& random) {
 template <class T>
 void expect_plain_gradients(std::uint64_t seed, int count) {
   Random random(seed + world().size());
-  for (int i = 0; i < count; ++i) {
-    Convolution problem = random_convolution(random);
+  for (int i = 0; i < count + 8; ++i) {
+    Convolution problem = i < count ? random_convolution(random) : random_thin_convolution(random);
     problem.options.activation = random_activation<T>(random);
     for (double& value : problem.weight) value /= 8;
     problem.options.kernel = kernels()[i / 8 % kernels().size()];

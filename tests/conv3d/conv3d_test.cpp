@@ -72,8 +72,8 @@ void check(Comm const& comm, Convolution const& problem, Partition partition, Ra
 template <class T>
 void check_random(Comm const& comm, std::uint64_t seed, int count) {
   Random random(seed);
-  for (int i = 0; i < count; ++i) {
-    Convolution problem = random_convolution(random);
+  for (int i = 0; i < count + 18; ++i) {
+    Convolution problem = i < count ? random_convolution(random) : random_thin_convolution(random);
     // A small limit cuts the work into many slabs and blocks.
     if (random.chance(0.4)) problem.options.workspace_bytes = volume(problem.y_shape()) * random.integer(4, 60);
     check<T>(comm, problem, partitions[i % 6], random);

@@ -124,7 +124,7 @@ TEST(KernelList, WinogradIsChosenWhereChannelsAreMany) {
     EXPECT_EQ(name(256, 1), kernel == Kernel::simd ? "host_winograd"
                             : has_tensor_cores()   ? "device_winograd_float16"
                                                    : "device_winograd");
-    EXPECT_EQ(name(256, 256), kernel == Kernel::simd ? "host_direct" : "device_stencil_blocks");
+    EXPECT_EQ(name(256, 256), kernel == Kernel::simd ? "host_depthwise" : "device_stencil_blocks");
   }
 }
 

@@ -61,8 +61,8 @@ Conv3dOptions with(Algorithm algorithm, Index padding = 0, Index groups = 1) {
 TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
   Random random(1);
   std::set<std::string> tried;
-  for (int i = 0; i < 40; ++i) {
-    Convolution problem = random_convolution(random);
+  for (int i = 0; i < 60; ++i) {
+    Convolution problem = i < 40 ? random_convolution(random) : random_thin_convolution(random);
     Shape usual = problem.x_shape;
     for (int axis : {0, 2, 3, 4})
       (random.chance() ? usual : problem.x_shape)[axis] += random.integer(0, axis == 0 ? 1 : 4);

@@ -133,6 +133,26 @@ Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dO
   return problem;
 }
 
+Convolution random_thin_convolution(Random& random) {
+  Convolution problem;
+  Conv3dOptions& options = problem.options;
+  options.groups = random.integer(1, 3);
+  if (random.chance(0.3)) {
+    problem.weight_shape = {options.groups * random.integer(5, 14), random.integer(1, 20), 1, 1, 1};
+  } else {
+    problem.weight_shape = {options.groups * random.integer(1, 2), 1, random.integer(1, 3), 3, random.integer(1, 4)};
+    options.stride[0] = random.integer(1, 2);
+    options.dilation = {random.integer(1, 2), 1, random.integer(1, 2)};
+    options.padding = {random.integer(0, 2), random.integer(0, 2), random.integer(0, random.chance(0.8) ? 2 : 20)};
+    options.causal = random.chance(0.3);
+    options.padding_mode = random.chance() ? Conv3dPadding::zeros : Conv3dPadding::replicate;
+  }
+  problem.x_shape = {random.integer(1, 2), options.groups * problem.weight_shape[1], random.integer(5, 6),
+                     random.integer(3, 19), random.integer(20, 70)};
+  problem.fill(random, random.chance(0.7));
+  return problem;
+}
+
 Convolution random_convolution(Random& random) {
   Convolution problem;
   Conv3dOptions& options = problem.options;

@@ -32,6 +32,8 @@ Convolution convolution(Shape const& x_shape, Shape const& weight_shape, Conv3dO
 
 /// Small, and with every option drawn. Half suit Winograd, and some are pointwise.
 Convolution random_convolution(Random& random);
+/// Depthwise or pointwise, with rows of several vectors.
+Convolution random_thin_convolution(Random& random);
 
 /// The error that a kernel may have. One rounds bfloat16 operands again.
 template <class T>

@@ -9,26 +9,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "shardops/exec/transpose_simd.hpp"
+#include "shardops/exec/vectors_simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardops::simd::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class R>
 constexpr Index lanes = hn::MaxLanes(hn::ScalableTag<R>());
-
-template <class D, class T>
-HWY_INLINE hn::Vec<D> load_wide(D d, T const* from) {
-  if constexpr (std::is_same_v<T, bfloat16>) {
-    auto const bits = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits);
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
-  } else {
-    return hn::LoadU(d, from);
-  }
-}
 
 /// A row ends with a vector that overlaps the one before it, and a short row takes narrower vectors.
 template <Index Lanes, class T, class R>

@@ -12,13 +12,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "shardops/exec/transpose_simd.hpp"
+#include "shardops/exec/vectors_simd.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardops::simd::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <class R>
 struct Spectra {

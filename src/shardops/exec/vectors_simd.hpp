@@ -1,22 +1,33 @@
 // For the *_simd.cpp files. As they include themselves, this guard lets it in once for each of Highway's targets.
-#if defined(SHARDOPS_TRANSPOSE_SIMD) == defined(HWY_TARGET_TOGGLE)
-#ifdef SHARDOPS_TRANSPOSE_SIMD
-#undef SHARDOPS_TRANSPOSE_SIMD
+#if defined(SHARDOPS_VECTORS_SIMD) == defined(HWY_TARGET_TOGGLE)
+#ifdef SHARDOPS_VECTORS_SIMD
+#undef SHARDOPS_VECTORS_SIMD
 #else
-#define SHARDOPS_TRANSPOSE_SIMD
+#define SHARDOPS_VECTORS_SIMD
 #endif
 
 #include <hwy/highway.h>
 
-#include "shardops/core/index.hpp"
+#include "shardops/core/element.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardops::simd::HWY_NAMESPACE {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_wide(D d, T const* from) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    auto const bits = hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits);
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
 /// Transposes a square of aligned vectors: each round of taking even and odd lanes moves one bit of the index.
 template <class R>
 HWY_INLINE void transpose(R const* from, Index from_pitch, R* to, Index to_pitch) {
-  namespace hn = hwy::HWY_NAMESPACE;
   hn::ScalableTag<R> const d;
   constexpr int side = hn::MaxLanes(d);
   hn::Vec<decltype(d)> rows[side];
