@@ -183,6 +183,42 @@ TEST(DiscoFourier, BothPassesMatchOnHostsWhateverFillsTheLanes) {
   EXPECT_EQ(across_slabs.size(), simd::vector_bytes() > 4 ? 2 : 1);
 }
 
+TEST(DiscoFourier, OnHostsNarrowRowsInTilesMatchAndKeepWildValuesInTheirDisks) {
+  if (!runs_on_host()) GTEST_SKIP();
+  Random random(6);
+  // No tile divides the first width.
+  for (Index const width : {241, 240}) {
+    Layer layer = random_layer(random, {2, 15, 47, 1, 11, 4, width, 4, width, width == 240});
+    // Each row has two or three arcs, which reach one column or two.
+    for (Index t = 0; t < 4; ++t) {
+      for (Index h = greater<Index>(t - 1, 0); h < lesser<Index>(t + 2, 4); ++h) {
+        for (Index i = 0, reach = 1 + t / 2; i < 11 * (2 * reach + 1); ++i) {
+          Index const w = disco::floor_mod(i / 11 - reach, width);
+          layer.psi.push_back({i % 11, width == 240 ? h : t, (width == 240 ? t : h) * width + w, random.real(-1, 1)});
+        }
+      }
+    }
+    Geometry const& g = layer.geometry;
+    disco::Lanes const lanes(g, {{0, g.slabs()}, {0, g.channels}}, sizeof(float));
+    EXPECT_EQ(disco::host_tile_saving(g, {1, false, false}, lanes, 11 * 15, 3, 2) >
+                  disco::host_fourier_saving(g, {1, false, false}, 11 * 15, 3),
+              lanes.count > 1);
+    Placement const placement(g, 1);
+    Wanted const wanted = all_gradients(layer, random);
+    if (width == 240) {
+      expect_plain_gradients<double>(layer, placement, forcing("host_fourier"), wanted);
+      continue;
+    }
+    expect_plain_gradients<float>(layer, placement, forcing("host_fourier"), wanted);
+    layer.x[2 * width + 20] = NAN;
+    std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
+    layer.x[2 * width + 20] = 1e6;
+    std::vector<double> got = run_layer<float>(layer, placement, forcing("host_fourier")).y;
+    for (std::size_t i = 0; i < got.size(); ++i) got[i] = std::isnan(want[i]) ? want[i] : got[i];
+    EXPECT_TRUE(close(got, want, 5e-6));
+  }
+}
+
 TEST(DiscoFourier, OnHostsTheGradientsOfWildRowsAreSummedDirectly) {
   if (!runs_on_host()) GTEST_SKIP();
   Random random(5);

@@ -13,12 +13,12 @@ template <class T>
 class HostFiltersFirst : public RingKernel<T> {
  public:
   HostFiltersFirst(Space const& /*space*/, Problem const& problem, RingContent content = RingContent::arcs,
-                   Index spectra_bytes = 0)
-      : RingKernel<T>(problem, layout_of(problem, content, spectra_bytes)) {}
+                   Index block_bytes = 0)
+      : RingKernel<T>(problem, layout_of(problem, content, block_bytes)) {}
 
   static bool applies(Problem const& problem) { return problem.options.algorithm != DiscoAlgorithm::weights_first; }
-  static KernelMemory memory(Problem const& problem, RingContent content = RingContent::arcs, Index spectra_bytes = 0) {
-    RingLayout const layout = layout_of(problem, content, spectra_bytes);
+  static KernelMemory memory(Problem const& problem, RingContent content = RingContent::arcs, Index block_bytes = 0) {
+    RingLayout const layout = layout_of(problem, content, block_bytes);
     BasisTraits const& traits = problem.psi.traits;
     Index const filters = problem.geometry.filters;
     bool const circles = content == RingContent::circles;
@@ -40,7 +40,7 @@ class HostFiltersFirst : public RingKernel<T> {
   using RingKernel<T>::layout_;
 
  private:
-  static RingLayout layout_of(Problem const& problem, RingContent content, Index spectra_bytes) {
+  static RingLayout layout_of(Problem const& problem, RingContent content, Index block_bytes) {
     Geometry const& g = problem.geometry;
     RingLayout layout = ring_layout(problem, content, most_products * greater<Index>(1, terms_per_product / g.filters));
     layout.folds = g.out_step() == 1 && content == RingContent::arcs;
@@ -53,7 +53,7 @@ class HostFiltersFirst : public RingKernel<T> {
     layout.sums = g.out_step() * g.group_outputs() * layout.out_line;
     layout.cotangent = problem.weight_gradient ? layout.sums : 0;
     layout.weight_totals = problem.weight_gradient ? g.weights() : 0;
-    layout.spectra_bytes = spectra_bytes;
+    layout.block_bytes = block_bytes;
     return layout;
   }
 

@@ -35,8 +35,17 @@ struct Spectra {
     return data;
   }
 
-  /// A quarter of a line may be far below its largest value, or three quarters zero.
-  static bool is_tame(R const* values, Index width) {
+  static void interleave(Matrix<R const> lines, R* vectors) {
+    for (Index i = 0; i < lines.columns; i += lanes)
+      transpose(lines.data + i, lines.stride, vectors + i * lanes, lanes);
+  }
+
+  static void separate(R const* vectors, Matrix<R> lines) {
+    for (Index i = 0; i < lines.columns; i += lanes)
+      transpose(vectors + i * lanes, lanes, lines.data + i, lines.stride);
+  }
+
+  static bool are_tame(R const* values, Index width, R small_share) {
     Vector largest = hn::Zero(d), sum = largest, doubts = largest;
     for (Index i = 0; i < width; ++i) {
       Vector const size = hn::Abs(hn::Load(d, values + i * lanes));
@@ -44,7 +53,7 @@ struct Spectra {
       sum = hn::Add(sum, size);
     }
     if (!hn::AllTrue(d, hn::Lt(sum, hn::Set(d, std::sqrt(std::numeric_limits<R>::max()))))) return false;
-    Vector const small = hn::Mul(largest, hn::Set(d, R{1} / 512));
+    Vector const small = hn::Mul(largest, hn::Set(d, small_share));
     for (Index i = 0; i < width; ++i) {
       Vector const size = hn::Abs(hn::Load(d, values + i * lanes));
       Vector const doubt = hn::IfThenElse(hn::Eq(size, hn::Zero(d)), hn::Set(d, 1), hn::Set(d, 3));
@@ -53,12 +62,9 @@ struct Spectra {
     return hn::AllTrue(d, hn::Le(doubts, hn::Set(d, static_cast<R>(3 * width) / 4)));
   }
 
-  static HWY_FLATTEN bool analyse(disco::Fft<R> const& tables, Matrix<R const> lines, R* scratch,
-                                  SpectrumPlaces<R> const& places) {
+  static HWY_FLATTEN void analyse(disco::Fft<R> const& tables, R* scratch, SpectrumPlaces<R> const& places) {
     Fft const fft{tables.width, tables.pass_count, tables.passes, tables.roots};
     SpectrumPlaces<R> const to = places;
-    for (Index i = 0; i < fft.width; i += lanes) transpose(lines.data + i, lines.stride, scratch + i * lanes, lanes);
-    if (!is_tame(scratch, fft.width)) return false;
     C* const data = reinterpret_cast<C*>(scratch);
     for (Index i = fft.is_paired() ? -1 : fft.width - 1; i >= 0; --i) {
       hn::Store(hn::Load(d, scratch + i * lanes), d, scratch + 2 * i * lanes);
@@ -73,10 +79,9 @@ struct Spectra {
             2 * own > fft.width ? value.conj() : value;
       }
     }
-    return true;
   }
 
-  static HWY_FLATTEN void synthesise(disco::Fft<R> const& tables, R const* spectrum, R* scratch, Matrix<R> lines) {
+  static HWY_FLATTEN R const* synthesise(disco::Fft<R> const& tables, R const* spectrum, R* scratch) {
     Fft const fft{tables.width, tables.pass_count, tables.passes, tables.roots};
     C* const data = reinterpret_cast<C*>(scratch);
     for (int j = 0; j < fft.length(); ++j) data[j] = fft.packed_inverse(reinterpret_cast<C const*>(spectrum), j);
@@ -85,7 +90,7 @@ struct Spectra {
       R* const to = result + i * lanes;
       hn::Store(fft.is_paired() ? hn::Neg(hn::Load(d, to)) : hn::Load(d, to + i * lanes), d, to);
     }
-    for (Index i = 0; i < fft.width; i += lanes) transpose(result + i * lanes, lanes, lines.data + i, lines.stride);
+    return result;
   }
 
   /// One frequency of all units and vectors.
@@ -140,47 +145,57 @@ struct Spectra {
     }
   }
 
-  template <int Vectors, bool HasLanes>
-  static HWY_NOINLINE void multiply_vectors(VectorProduct<R> const& given, Index first) {
-    if constexpr (Vectors > 1) {
-      if (given.vectors - first < Vectors) return multiply_vectors<Vectors - 1, HasLanes>(given, first);
-    }
-    VectorProduct<R> const p = given;
-    for (Index row = 0; row < p.rows; row += spectrum_tile) {
-      Vector sums[spectrum_tile * Vectors];
-      HWY_UNROLL(24)
-      for (Vector& sum : sums) sum = hn::Zero(d);
-      R const* a = p.a + row * p.row_stride;
-      R const* b = p.b + first * p.b_stride;
-      R const* const end = b + p.terms * lanes;
-      do {
-        Vector right[Vectors];
+  template <int Rows, int Vectors, bool HasLanes>
+  static HWY_INLINE void multiply_tile(VectorProduct<R> const& p, Index row, Index first) {
+    Vector sums[Rows * Vectors];
+    HWY_UNROLL(24)
+    for (Vector& sum : sums) sum = hn::Zero(d);
+    R const* a = p.a + row * p.row_stride;
+    R const* b = p.b + first * p.b_stride;
+    Index terms = p.terms;
+    do {
+      Vector right[Vectors];
+      HWY_UNROLL(4)
+      for (int v = 0; v < Vectors; ++v) right[v] = hn::Load(d, b + v * p.b_stride);
+      HWY_UNROLL(6)
+      for (int i = 0; i < Rows; ++i) {
+        Vector const left = HasLanes ? hn::Load(d, a + i * p.row_stride) : hn::Set(d, a[i * p.row_stride]);
         HWY_UNROLL(4)
-        for (int v = 0; v < Vectors; ++v) right[v] = hn::Load(d, b + v * p.b_stride);
-        HWY_UNROLL(6)
-        for (int i = 0; i < spectrum_tile; ++i) {
-          Vector const left = HasLanes ? hn::Load(d, a + i * p.row_stride) : hn::Set(d, a[i * p.row_stride]);
-          HWY_UNROLL(4)
-          for (int v = 0; v < Vectors; ++v) sums[i * Vectors + v] = hn::MulAdd(left, right[v], sums[i * Vectors + v]);
-        }
-        a += p.term_stride;
-      } while ((b += lanes) != end);
-      HWY_UNROLL(24)
-      for (int n = 0; n < spectrum_tile * Vectors; ++n) {
-        R* const to = p.c + (first + n % Vectors) * p.c_stride + (row + n / Vectors) * lanes;
-        hn::Store(p.accumulate ? hn::Add(sums[n], hn::Load(d, to)) : sums[n], d, to);
+        for (int v = 0; v < Vectors; ++v) sums[i * Vectors + v] = hn::MulAdd(left, right[v], sums[i * Vectors + v]);
+      }
+      a += p.term_stride, b += p.b_term_stride;
+    } while (--terms > 0);
+    R* to = p.c + first * p.c_stride + row * p.c_row_stride;
+    HWY_UNROLL(6)
+    for (int i = 0; i < Rows; ++i, to += p.c_row_stride) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < Vectors; ++v) {
+        Vector const sum = sums[i * Vectors + v];
+        hn::Store(p.accumulate ? hn::Add(sum, hn::Load(d, to + v * p.c_stride)) : sum, d, to + v * p.c_stride);
       }
     }
   }
 
-  static void multiply(VectorProduct<R> const& product) {
-    for (Index first = 0; first < product.vectors; first += most_vectors) {
-      (product.a_has_lanes ? multiply_vectors<most_vectors, true> : multiply_vectors<most_vectors, false>)(product,
-                                                                                                           first);
+  template <int Vectors, bool HasLanes>
+  static HWY_NOINLINE void multiply_vectors(VectorProduct<R> const& given, Index first) {
+    VectorProduct<R> const p = given;
+    Index const rows = round_up(p.rows, 2);
+    for (; first + Vectors <= p.vectors; first += Vectors) {
+      Index row = 0;
+      for (; row + 6 <= rows && row + 8 != rows; row += 6) multiply_tile<6, Vectors, HasLanes>(p, row, first);
+      for (; row + 4 <= rows; row += 4) multiply_tile<4, Vectors, HasLanes>(p, row, first);
+      if (row < rows) multiply_tile<2, Vectors, HasLanes>(p, row, first);
+    }
+    if constexpr (Vectors > 1) {
+      if (first < p.vectors) multiply_vectors<Vectors / 2, HasLanes>(given, first);
     }
   }
 
-  static constexpr FourierKernels<R> kernels{analyse, synthesise, filter, multiply};
+  static void multiply(VectorProduct<R> const& product) {
+    (product.a_has_lanes ? multiply_vectors<most_vectors, true> : multiply_vectors<most_vectors, false>)(product, 0);
+  }
+
+  static constexpr FourierKernels<R> kernels{interleave, separate, are_tame, analyse, synthesise, filter, multiply};
 };
 
 }  // namespace

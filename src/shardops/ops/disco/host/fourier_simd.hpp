@@ -8,7 +8,7 @@
 
 namespace shardops::simd {
 
-/// The most filters that share a pass over the arcs, and the rows of a product's tile.
+/// The most filters that share a pass over the arcs.
 constexpr int spectrum_tile = 6;
 
 /// The scratch memory of a transform, in vectors.
@@ -50,7 +50,7 @@ struct SpectrumSums {
   Index out_stride;
 };
 
-/// c[vector][row] (+)= the sum over the terms of a(row, term) * b[vector][term]. It runs on to a whole tile of rows.
+/// c[vector][row] (+)= the sum over the terms of a(row, term) * b[vector][term]. It runs on to an even number of rows.
 template <class R>
 struct VectorProduct {
   R const* a;
@@ -58,20 +58,25 @@ struct VectorProduct {
   /// Whether `a` holds a vector for each lane, or else one number for all.
   bool a_has_lanes;
   R const* b;
-  Index b_stride;
+  Index b_stride, b_term_stride;
   R* c;
-  Index c_stride;
+  Index c_stride, c_row_stride;
   Index rows, terms, vectors;
   bool accumulate;
 };
 
 template <class R>
 struct FourierKernels {
-  /// Transforms as many aligned `lines` as lanes. A transform spreads a NaN, and the rounding errors of its largest
-  /// value, round the whole circle. So it gives up and returns false if in some line that value dwarfs too many others.
-  bool (*analyse)(disco::Fft<R> const& fft, Matrix<R const> lines, R* scratch, SpectrumPlaces<R> const& to);
-  /// Sums adjacent frequencies into lines, and writes on to a whole vector.
-  void (*synthesise)(disco::Fft<R> const& fft, R const* spectrum, R* scratch, Matrix<R> lines);
+  /// From as many aligned `lines` as lanes to a vector for each column, and back. Both run on to a whole vector.
+  void (*interleave)(Matrix<R const> lines, R* vectors);
+  void (*separate)(R const* vectors, Matrix<R> lines);
+  /// A transform spreads a NaN, and the rounding errors of its largest value. So in a tame line all are finite, and at
+  /// most a quarter are under `small_share` of the largest, or three quarters zero.
+  bool (*are_tame)(R const* vectors, Index width, R small_share);
+  /// Transforms the vectors at the start of `scratch`.
+  void (*analyse)(disco::Fft<R> const& fft, R* scratch, SpectrumPlaces<R> const& to);
+  /// Sums adjacent frequencies, and returns where in `scratch` the vectors are.
+  R const* (*synthesise)(disco::Fft<R> const& fft, R const* spectrum, R* scratch);
   void (*filter)(SpectrumSums<R> const& sums);
   void (*multiply)(VectorProduct<R> const& product);
 };

@@ -39,7 +39,7 @@ class RingKernel : public DiscoKernel<T> {
           sums(workspace.take<R>(layout.sums).data()),
           cotangent(workspace.take<R>(layout.cotangent).data()),
           weight_totals(workspace.take<double>(layout.weight_totals).data()),
-          spectra(workspace.take_part(layout.spectra_bytes)) {}
+          block(workspace.take_part(layout.block_bytes)) {}
 
     Index* slot_rows;
     R* ring;
@@ -47,7 +47,7 @@ class RingKernel : public DiscoKernel<T> {
     R* sums;
     R* cotangent;
     double* weight_totals;
-    Workspace spectra;
+    Workspace block;
     Operands<T> const* operands = nullptr;
     Index slab = -1;
     /// The input channels, and the ring's own: the same, or if it is mixed some outputs.

@@ -104,6 +104,7 @@ class Compiler {
     program_.taps = static_cast<Index>(taps.size());
     for (Tap const& tap : taps) {
       if (program_.rows.empty() || program_.rows.back() != tap.h) program_.rows.push_back(tap.h);
+      program_.reach = greater<Index>(program_.reach, std::abs(tap.w));
     }
     std::sort(program_.rows.begin(), program_.rows.end());
     program_.rows.erase(std::unique(program_.rows.begin(), program_.rows.end()), program_.rows.end());

@@ -55,8 +55,8 @@ struct RingLayout {
   /// For the gradient of the weights: the sizes of a row of the cotangent, and of a worker's share.
   Index cotangent = 0;
   Index weight_totals = 0;
-  /// For rows that go through Fourier space.
-  Index spectra_bytes = 0;
+  /// For rows that go through a transform.
+  Index block_bytes = 0;
 
   bool mixed() const { return content == RingContent::mixtures; }
 };
@@ -88,6 +88,8 @@ struct RowProgram {
   /// Its time for one position of one channel, in multiply-adds.
   double work = 0;
   Index taps = 0;
+  /// The furthest longitude of a tap, and at least 1.
+  Index reach = 1;
 };
 
 /// One member of all rows' programs or spectra.

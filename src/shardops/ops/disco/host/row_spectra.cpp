@@ -1,9 +1,8 @@
-#include "shardops/ops/disco/host/row_spectra.hpp"
-
 #include <algorithm>
 #include <limits>
 
 #include "shardops/ops/disco/host/mirror.hpp"
+#include "shardops/ops/disco/host/spectral_block.hpp"
 #include "shardops/ops/disco/plan/spectra.hpp"
 
 namespace shardops::disco {
@@ -31,10 +30,10 @@ std::vector<simd::FilterParts> parts_of(std::vector<Filter> const& filters) {
 }  // namespace
 
 template <class R>
-RowSpectra<R> row_spectra(Geometry const& geometry, std::vector<Tap> const& taps) {
+RowFilters<R> row_spectra(Geometry const& geometry, std::vector<Tap> const& taps) {
   std::vector<Filter> filters = split_filters(geometry, taps);
   fold_filters(geometry, filters, std::numeric_limits<R>::epsilon());
-  RowSpectra<R> row{parts_of(filters), {}};
+  RowFilters<R> row{rows_read_by(taps), {}, nullptr, parts_of(filters)};
   std::vector<Complex<R>> const spectra = arc_spectra<R>(geometry, taps);
   Index const pitch = spectrum_pitch(geometry.out_width), frequencies = geometry.out_width / 2 + 1;
   Index const terms = static_cast<Index>(spectra.size()) / pitch / geometry.filters;
@@ -52,7 +51,7 @@ RowSpectra<R> row_spectra(Geometry const& geometry, std::vector<Tap> const& taps
   return row;
 }
 
-template RowSpectra<float> row_spectra(Geometry const&, std::vector<Tap> const&);
-template RowSpectra<double> row_spectra(Geometry const&, std::vector<Tap> const&);
+template RowFilters<float> row_spectra(Geometry const&, std::vector<Tap> const&);
+template RowFilters<double> row_spectra(Geometry const&, std::vector<Tap> const&);
 
 }  // namespace shardops::disco

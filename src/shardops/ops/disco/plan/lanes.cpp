@@ -22,6 +22,10 @@ double row_cost(Geometry const& g, Lanes const& lanes, Index slabs, Index arcs, 
          real(ceil_div(units, lanes.units)) * reading_spectra;
 }
 
+double direct_cost(Geometry const& g, BasisTraits const& traits, double entries) {
+  return entries * host_tap_cost(g, traits) + real(g.group_outputs() * g.filters * g.out_step());
+}
+
 }  // namespace
 
 Lanes::Lanes(Geometry const& geometry, Pass const& pass, Index real_bytes)
@@ -46,9 +50,23 @@ double host_fourier_saving(Geometry const& geometry, BasisTraits const& traits, 
   Index const slabs = greater<Index>(g.slabs(), 1);
   Lanes const lanes(g, {{0, slabs}, {0, g.group_channels()}}, sizeof(float));
   if (!sums_stay_short(g, arcs) || lanes.depth > 64 * most_plain_terms) return 0;
-  double const direct = entries * host_tap_cost(g, traits) + real(g.group_outputs() * g.filters * g.out_step());
+
   double const planes = real(slabs) * real(g.group_channels()) / real(lanes.count);
-  return std::max(0.0, direct - row_cost(g, lanes, slabs, arcs, g.filters * (traits.mirrored ? 1 : 2)) / planes);
+  return std::max(0.0, direct_cost(g, traits, entries) -
+                           row_cost(g, lanes, slabs, arcs, g.filters * (traits.mirrored ? 1 : 2)) / planes);
+}
+
+double host_tile_saving(Geometry const& geometry, BasisTraits const& traits, Lanes const& lanes, double entries,
+                        Index arcs, Index reach) {
+  Geometry const& g = geometry;
+  if (g.width != g.out_width || g.width < 2 * tile_points || lanes.across_slabs || lanes.count < 2 ||
+      arcs > most_tiled_arcs || reach > most_tiled_reach || g.filters > most_plain_terms ||
+      lanes.depth > 64 * most_plain_terms)
+    return 0;
+  double const stencil = real(tile_points * arcs * lanes.in_vectors * lanes.count * lanes.out_vectors);
+  double const cost = stencil * (1.1 / real(tile_outputs(reach)) + 1.8 * real(g.filters) / real(g.width)) +
+                      35 * real(lanes.in_vectors + lanes.out_vectors);
+  return std::max(0.0, direct_cost(g, traits, entries) - cost * real(lanes.count) / real(g.group_channels()));
 }
 
 }  // namespace shardops::disco

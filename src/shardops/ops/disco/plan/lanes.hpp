@@ -36,4 +36,11 @@ inline double host_tap_cost(Geometry const& geometry, BasisTraits const& traits)
 /// As fourier_saving, for a host.
 double host_fourier_saving(Geometry const& geometry, BasisTraits const& traits, double entries, Index arcs);
 
+/// A Winograd tile along longitude has so many points, and serves rows with up to so many arcs of this reach.
+constexpr Index tile_points = 8, most_tiled_arcs = 5, most_tiled_reach = 2;
+constexpr Index tile_outputs(Index reach) { return tile_points - 2 * reach; }
+/// Likewise for such tiles.
+double host_tile_saving(Geometry const& geometry, BasisTraits const& traits, Lanes const& lanes, double entries,
+                        Index arcs, Index reach);
+
 }  // namespace shardops::disco
