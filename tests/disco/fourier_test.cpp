@@ -187,12 +187,13 @@ TEST(DiscoFourier, OnHostsNarrowRowsInTilesMatchAndKeepWildValuesInTheirDisks) {
   if (!runs_on_host()) GTEST_SKIP();
   Random random(6);
   // No tile divides the first width.
-  for (Index const width : {241, 240}) {
-    Layer layer = random_layer(random, {2, 15, 47, 1, 11, 4, width, 4, width, width == 240});
-    // Each row has two or three arcs, which reach one column or two.
-    for (Index t = 0; t < 4; ++t) {
-      for (Index h = greater<Index>(t - 1, 0); h < lesser<Index>(t + 2, 4); ++h) {
-        for (Index i = 0, reach = 1 + t / 2; i < 11 * (2 * reach + 1); ++i) {
+  for (Index const width : {250, 240}) {
+    Layer layer = random_layer(random, {2, 15, 47, 1, 11, 5, width, 5, width, width == 240});
+    // Each row has two or three arcs, which reach one column or two. The last is wide, so that the gradients get this
+    // kernel too.
+    for (Index t = 0; t < 5; ++t) {
+      for (Index h = greater<Index>(t - 1, 0); h < lesser<Index>(t + 2, 5); ++h) {
+        for (Index i = 0, reach = t < 4 ? 1 + t / 2 : 40; i < 11 * (2 * reach + 1); ++i) {
           Index const w = disco::floor_mod(i / 11 - reach, width);
           layer.psi.push_back({i % 11, width == 240 ? h : t, (width == 240 ? t : h) * width + w, random.real(-1, 1)});
         }
@@ -209,7 +210,8 @@ TEST(DiscoFourier, OnHostsNarrowRowsInTilesMatchAndKeepWildValuesInTheirDisks) {
       expect_plain_gradients<double>(layer, placement, forcing("host_fourier"), wanted);
       continue;
     }
-    expect_plain_gradients<float>(layer, placement, forcing("host_fourier"), wanted);
+    EXPECT_THAT(expect_plain_gradients<float>(layer, placement, forcing("host_fourier"), wanted),
+                testing::HasSubstr("weight's gradient host_fourier"));
     layer.x[2 * width + 20] = NAN;
     std::vector<double> const want = slice(plain_result(layer), layer.y_shape(), placement.y_box());
     layer.x[2 * width + 20] = 1e6;
