@@ -7,7 +7,7 @@ from benchmark.case import BenchError
 
 DECKS = Path(__file__).resolve().parents[2] / "inputs" / "bench"
 
-HOST_VARIANTS = {"conv3d-256": ["bfloat16"], "knn-128k": ["clustered"], "siglip-gradients": ["bfloat16"]}
+HOST_VARIANTS = {"conv3d-256": ["bfloat16"], "knn-128k": ["clustered", "repeated"], "siglip-gradients": ["bfloat16"]}
 GPU_VARIANTS = {
     "checkpoint": ["tf32", "bfloat16"],
     "conv3d-depthwise": ["bfloat16"],

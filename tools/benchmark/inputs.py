@@ -25,12 +25,14 @@ def cluster(rows: np.ndarray, generator: np.random.Generator) -> None:
     rows += centres.astype(np.float32)[generator.integers(classes, size=len(rows))]
 
 
-def draw(form: Keys, clustered: bool) -> np.ndarray:
+def draw(form: Keys, variant: str, is_train: bool) -> np.ndarray:
     generator = np.random.default_rng(form.get("seed", 0))
     sample = generator.standard_normal if form["random"] == "normal" else generator.random
     values = sample(tuple(form["shape"]), dtype=np.float32)
-    if clustered:
+    if variant == "clustered":
         cluster(values, generator)
+    if variant == "repeated" and is_train:
+        values = values[generator.integers(256, size=len(values))]
     if form.get("normalize"):
         values /= np.sqrt(np.square(values).sum(axis=-1, keepdims=True))
     return values
@@ -41,7 +43,8 @@ def save_inputs(entry: Entry, folder: Path) -> tuple[Keys, int]:
     (step,) = tomllib.loads(entry.deck.read_text())["step"]
     if "checkpoint" in step:
         family, step["checkpoint"] = step["checkpoint"], str(folder / entry.name)
-        call([sys.executable, "-m", "benchmark.peers.checkpoint", family, step["checkpoint"]], {})
+        maker = ["benchmark.peers.magi"] if family == "ViTVAE" else ["benchmark.peers.checkpoint", family]
+        call([sys.executable, "-m", *maker, step["checkpoint"]], {})
     with h5py.File(folder / f"{entry.name}.inputs.h5", "w") as file:
 
         def saved(value: Any) -> Any:
@@ -51,7 +54,7 @@ def save_inputs(entry: Entry, folder: Path) -> tuple[Keys, int]:
                 return f"{entry.deck.parent}/{value}" if is_tensor(value) else value
             if "random" not in value:
                 return {key: saved(item) for key, item in value.items()}
-            dataset = file.create_dataset(str(len(file)), data=draw(value, entry.variant == "clustered"))
+            dataset = file.create_dataset(str(len(file)), data=draw(value, entry.variant, value is step.get("train")))
             return f"{file.filename}:{dataset.name}"
 
         return saved(step), sum(dataset.size for dataset in file.values())

@@ -39,6 +39,8 @@ def eager_peers(step: Keys) -> list[Peer]:
             return [Peer("PyTorch", "conv3d.plain"), Peer("PyTorch, channels last", "conv3d.channels_last")]
         case {"op": "tiled_decode", "decoder": "layers"}:
             return [Peer("PyTorch", "layers.plain"), Peer("PyTorch, channels last", "layers.channels_last")]
+        case {"op": "tiled_decode", "checkpoint": folder} if "ViTVAE" in Path(folder, "config.json").read_text():
+            return [Peer("PyTorch", "magi.plain", "safetensors")]
         case {"op": "tiled_decode", "decoder": "checkpoint"}:
             return [
                 Peer("diffusers", "checkpoint.plain", "diffusers"),
