@@ -10,7 +10,7 @@ if("CUDA" IN_LIST Kokkos_DEVICES) # a CUDA-aware Open MPI needs its smcuda, whic
   list(TRANSFORM test_environment REPLACE "btl=self,vader" "btl=^tcp,openib,ofi,uct,usnic")
 endif()
 
-add_library(test_support STATIC support/main.cpp support/testing.cpp)
+add_library(test_support STATIC support/main.cpp support/scratch.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC shardops_run shardops GTest::gmock fmt::fmt)
 shardops_set_flags(test_support)
@@ -43,7 +43,7 @@ else()
 endif()
 
 # For tests that run the program itself. They need no Kokkos, and take their main from GTest::gmock_main.
-add_library(test_program STATIC support/program.cpp)
+add_library(test_program STATIC support/program.cpp support/scratch.cpp)
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_program PUBLIC shardops_core GTest::gmock fmt::fmt)
 configure_file(support/built_paths.hpp.in built_paths.hpp.in @ONLY)

@@ -67,7 +67,7 @@ TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
                                          {450, 225}}) {
     SCOPED_TRACE(width);
     Index const filters = width < 140 ? 10 : width < 400 ? 5 : 3;
-    Geometry const g{1, 7, 3, 1, filters, 3, width, 3, out_width, out_width > width};
+    Geometry const g{1, 15, 3, 1, filters, 3, width, 3, out_width, out_width > width};
     expect_wide_on_hosts(g, lesser<Index>(g.fine_width(), 100));
     Layer const layer = wide_layer(random, g, lesser<Index>(g.fine_width(), 100));
     Placement const placement(g, 1);
@@ -81,7 +81,7 @@ TEST(DiscoFourier, AnyWidthAndStrideMatchesThePlainSums) {
 
 TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
   Random random(2);
-  Geometry const g{2, 8, 2, 2, 4, 4, 120, 4, 120, false};
+  Geometry const g{2, 32, 2, 2, 4, 4, 120, 4, 120, false};
   expect_wide_on_hosts(g, 30);
   Layer const clean = wide_layer(random, g, 30);
   Placement const placement(g, 1);
@@ -114,7 +114,7 @@ TEST(DiscoFourier, WildValuesStayInsideTheirDisks) {
 
 TEST(DiscoFourier, AnImpulseLeavesZerosOutsideItsDisk) {
   Random random(3);
-  Layer layer = wide_layer(random, {1, 8, 1, 1, 8, 3, 96, 3, 96, false}, 30);
+  Layer layer = wide_layer(random, {1, 16, 1, 1, 8, 3, 96, 3, 96, false}, 30);
   expect_wide_on_hosts(layer.geometry, 30);
   layer.bias.clear();
   std::fill(layer.x.begin(), layer.x.end(), 0);

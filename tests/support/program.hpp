@@ -12,28 +12,9 @@
 #include <vector>
 
 #include "shardops/core/function_ref.hpp"
+#include "support/scratch.hpp"
 
 namespace shardops::test {
-
-/// A new folder, which goes with this object.
-class Scratch {
- public:
-  Scratch();
-  Scratch(Scratch const&) = delete;
-  Scratch& operator=(Scratch const&) = delete;
-  ~Scratch();
-
-  std::filesystem::path const& path() const { return path_; }
-  std::string operator/(std::string const& name) const { return (path_ / name).string(); }
-
-  /// Returns the file's path.
-  std::string write(std::string const& name, std::string const& text) const;
-  /// What the folder holds, sorted.
-  std::vector<std::string> names() const;
-
- private:
-  std::filesystem::path path_;
-};
 
 /// Empty if there is no such file.
 std::string read_file(std::filesystem::path const& path);

@@ -40,26 +40,19 @@ std::string random_config(Random& random, Family family) {
 
 /// The model names each weight that it misses, with its shape. Until it has all, they are zeros.
 RandomCheckpoint::RandomCheckpoint(std::string const& config) {
-  std::string name = std::filesystem::temp_directory_path() / "shardops-vae-XXXXXX";
-  folder_ = mkdtemp(name.data());
   write("config.json", config);
   for (;;) {
     write(weights_file, weights_with(false));
-    std::string const message = refusal([&] { vae::Model const model(folder_); });
+    std::string const message = refusal([&] { vae::Model const model(folder()); });
     std::size_t const at = message.find("lacks the weight ");
     if (at == std::string::npos) break;
     std::istringstream words(message.substr(at + std::strlen("lacks the weight ")));
+    std::string name;
     words >> name;
     Index side = 0;
     for (char mark = 0; words >> mark && mark != ']' && words >> side;) shapes[name].push_back(side);
   }
   write(weights_file, weights());
-}
-
-RandomCheckpoint::~RandomCheckpoint() { std::filesystem::remove_all(folder_); }
-
-void RandomCheckpoint::write(std::string const& name, std::string const& bytes) const {
-  std::ofstream(folder_ / name, std::ios::binary) << bytes;
 }
 
 std::string RandomCheckpoint::weights_with(bool values) const {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "shardops/nn/vae/models/model.hpp"
+#include "support/scratch.hpp"
 #include "support/testing.hpp"
 
 namespace shardops::test {
@@ -18,12 +19,9 @@ std::string random_config(Random& random, Family family);
 class RandomCheckpoint {
  public:
   explicit RandomCheckpoint(std::string const& config);
-  RandomCheckpoint(RandomCheckpoint const&) = delete;
-  RandomCheckpoint& operator=(RandomCheckpoint const&) = delete;
-  ~RandomCheckpoint();
 
-  std::string folder() const { return folder_; }
-  void write(std::string const& name, std::string const& bytes) const;
+  std::string folder() const { return folder_.path(); }
+  void write(std::string const& name, std::string const& bytes) const { folder_.write(name, bytes); }
   /// The bytes of a safetensors file of `shapes`.
   std::string weights() const { return weights_with(true); }
 
@@ -32,7 +30,7 @@ class RandomCheckpoint {
  private:
   std::string weights_with(bool values) const;
 
-  std::filesystem::path folder_;
+  Scratch folder_;
 };
 
 constexpr char const* weights_file = "diffusion_pytorch_model.safetensors";

@@ -201,6 +201,7 @@ void BlockTask<T>::score_chunk() {
         }
       }
     }
+    heartbeat();
   });
 }
 

@@ -19,8 +19,12 @@ class HostIntegers final : public HostSearch<T> {
   /// Short rows spend their time on selection, and the bound of long ones is too wide. So is any before the lists hold
   /// good rows.
   static bool pays(Problem const& problem) {
+    // The plan shortens the batch until it fits.
+    Problem one_block = problem;
+    one_block.batch = lesser(problem.batch, largest_block);
     return simd::integer_kernels().pay && problem.features >= 32 && problem.features <= 4096 &&
-           problem.rows / 32 >= problem.listed() && memory(problem).workspace_bytes <= problem.options.workspace_bytes;
+           problem.rows / 32 >= problem.listed() &&
+           memory(one_block).workspace_bytes <= problem.options.workspace_bytes / 4 * 3;
   }
   static KernelMemory memory(Problem const& problem) {
     return {IntegerRows::bytes(problem), HostSearch<T>::memory_with(problem, tiling_of(problem)).workspace_bytes};
