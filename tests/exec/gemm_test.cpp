@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "shardops/exec/gemm/packed_bfloat16_simd.hpp"
+#include "shardops/exec/gemm/packed_gemm.hpp"
 #include "shardops/exec/gemm/team_gemm.hpp"
 #include "support/testing.hpp"
 
@@ -105,6 +107,22 @@ TEST(Gemm, DeepProductsGoInSeveralCalls) {
   Random random(3);
   for (Index const depth : {769, 2000, 66'000})
     check_product<float>(random, depth > 2000 ? 130 : 5, 2, depth, gemm<float>);
+}
+
+TEST(Gemm, PacksBfloat16InSeveralBlocks) {
+  if (!memory_is_host) GTEST_SKIP();
+  auto const packed = [](Space const& /*space*/, Product<bfloat16, float> product, Batch const& batch) {
+    for (Index item = 0; item < batch.count; ++item) {
+      packed_gemm(simd::best_bfloat16_unit(), product);
+      product.a.data += batch.a_stride, product.b.data += batch.b_stride, product.c.data += batch.c_stride;
+    }
+  };
+  Random random(4);
+  for (int trial = 0; trial < 4; ++trial) {
+    check_product<bfloat16>(random, 530, 3, 600, packed);
+    check_product<bfloat16>(random, 3, 530, 600, packed);
+  }
+  check_product<bfloat16>(random, 70, 65, 900, gemm<bfloat16>);
 }
 
 TEST(Gemm, WidensBfloat16InSeveralBlocks) {

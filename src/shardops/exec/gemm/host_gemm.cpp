@@ -7,7 +7,10 @@
 #include "shardops/core/float16.hpp"
 #include "shardops/core/heartbeat.hpp"
 #include "shardops/exec/gemm/blas.hpp"
+#include "shardops/exec/gemm/convert_simd.hpp"
 #include "shardops/exec/gemm/kokkos_kernels.hpp"
+#include "shardops/exec/gemm/packed_bfloat16_simd.hpp"
+#include "shardops/exec/gemm/packed_gemm.hpp"
 
 namespace shardops {
 namespace {
@@ -22,8 +25,13 @@ void scale(Matrix<T> const& c, T beta) {
 
 template <class T>
 Matrix<float const> widen(Matrix<T const> const& narrow, float* to) {
-  for (Index i = 0; i < narrow.rows; ++i) std::copy_n(narrow.row(i), narrow.columns, to + i * narrow.columns);
-  return {to, narrow.rows, narrow.columns};
+  Matrix<float> const wide(to, narrow.rows, narrow.columns);
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    simd::widen_bfloat16(narrow, wide);
+  } else {
+    for (Index i = 0; i < narrow.rows; ++i) std::copy_n(narrow.row(i), narrow.columns, to + i * wide.stride);
+  }
+  return wide;
 }
 
 template <class T>
@@ -47,6 +55,13 @@ void multiply(Product<T, T> const& product) {
 
 template <class T, class = std::enable_if_t<sizeof(T) == 2>>
 void multiply(Product<T, float> const& product) {
+  if constexpr (std::is_same_v<T, bfloat16>) {
+    // A thinner product would not repay its packing.
+    if (std::min({product.c.rows, product.c.columns, product.depth()}) >= 2 * simd::block_side) {
+      simd::Bfloat16Unit const unit = simd::best_bfloat16_unit();
+      if (unit.pays) return packed_gemm(unit, product);
+    }
+  }
   constexpr Index side = 512;
   constexpr Index terms = 256;
   thread_local std::vector<float> scratch(2 * side * terms);
