@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "shardops/exec/gemm/packed_bfloat16_simd.hpp"
 #include "shardops/ops/siglip/plan/sizing.hpp"
 #include "siglip/problem.hpp"
 
@@ -101,7 +102,8 @@ TYPED_TEST(Siglip, PredictionsMatchARun) {
 TEST(SiglipLoss, EveryKernelCanBeForcedAndNoOther) {
   Random random(24);
   Problem problem = random_problem(random, 20, 5, world().size());
-  EXPECT_EQ(kernels_for(problem), siglip::kernels().names());
+  EXPECT_EQ(kernels_for<bfloat16>(problem), siglip::kernels().names());
+  expect_right<bfloat16>(world(), problem);
   expect_right<float>(world(), problem);
   for (Kernel const form : kernels()) {
     problem.options.kernel = form;
@@ -110,6 +112,15 @@ TEST(SiglipLoss, EveryKernelCanBeForcedAndNoOther) {
   }
   if (world().rank() == world().size() - 1) problem.options.kernel_name = "fastest";
   EXPECT_THAT(refusal([&] { solve<float>(world(), problem); }), AllOf(HasSubstr("fastest"), HasSubstr("device_tiles")));
+}
+
+TEST(SiglipLoss, Bfloat16IsWidenedUnlessAUnitPays) {
+  if (!memory_is_host) GTEST_SKIP();
+  auto const is_native = [](Index features) {
+    return static_cast<bool>(ran(SiglipLoss<bfloat16>(world(), 100, features).algorithm(), "host_bfloat16"));
+  };
+  EXPECT_EQ(is_native(64), simd::best_bfloat16_unit().pays);
+  EXPECT_FALSE(is_native(5));
 }
 
 TEST(SiglipLoss, APlanIsMadeOnTheCallersSpace) {
@@ -160,20 +171,20 @@ TEST(SiglipLoss, LongSumsOfEqualTermsDoNotDrift) {
   Problem problem{1, std::vector<double>(rows, 1), std::vector<double>(rows, 1), 0.3, -9.1, {}, {}};
   problem.shards = Random(18).parts(rows, world().size());
   double const logit = problem.scale + problem.bias;
-  for (std::string const& kernel : siglip::kernels().names()) {
+  for (std::string const& kernel : kernels_for(problem)) {
     problem.options.kernel_name = kernel;
     EXPECT_TRUE(
         close({solve<float>(world(), problem).result.loss}, {rows * std::log1p(std::exp(logit)) - logit}, 2e-6));
   }
 }
 
-TEST(SiglipLoss, RunsAgreeToTheBit) {
+TYPED_TEST(Siglip, RunsAgreeToTheBit) {
   Random random(19);
   Problem problem = random_problem(random, 500, 8, world().size());
-  for (std::string const& kernel : siglip::kernels().names()) {
+  for (std::string const& kernel : kernels_for<TypeParam>(problem)) {
     problem.options = {true, true, 100'000, Kernel::automatic, kernel};
-    Answer const first = solve<float>(world(), problem);
-    Answer const second = solve<float>(world(), problem, 2);
+    Answer const first = solve<TypeParam>(world(), problem);
+    Answer const second = solve<TypeParam>(world(), problem, 2);
     EXPECT_EQ(first.result.loss, second.result.loss);
     EXPECT_EQ(first.grad_image, second.grad_image);
     EXPECT_EQ(first.grad_text, second.grad_text);
@@ -199,14 +210,14 @@ TEST(SiglipLoss, PartsOfACommunicatorWorkApart) {
 }
 
 TEST(SiglipLoss, ValuesThatAreNotFiniteAreRefusedOnEveryRank) {
-  for (std::string const& kernel : siglip::kernels().names()) {
+  for (std::string const& kernel : kernels_for<bfloat16>({})) {
     Random random(23);
     Problem good = random_problem(random, 25, 3, world().size());
     good.options.kernel_name = kernel;
     auto const refused = [&](FunctionRef<void(Problem&)> spoil) {
       Problem bad = good;
       spoil(bad);
-      return refusal([&] { solve<float>(world(), bad); });
+      return refusal([&] { (kernel == "host_bfloat16" ? solve<bfloat16> : solve<float>)(world(), bad, 1); });
     };
     EXPECT_THAT(refused([](Problem& bad) { bad.text[23 * 3 + 1] = std::nan(""); }),
                 AllOf(HasSubstr("text"), HasSubstr("row 23")));

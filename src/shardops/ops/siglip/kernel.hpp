@@ -90,6 +90,6 @@ class SiglipKernel : public KernelBase<Problem> {
 };
 
 using Entry = KernelEntry<Problem, SiglipKernel>;
-SHARDOPS_KERNEL_LIST(host_panels, host_tiles, device_tensor_cores, device_tiles)
+SHARDOPS_KERNEL_LIST(host_bfloat16, host_panels, host_tiles, device_tensor_cores, device_tiles)
 
 }  // namespace shardops::siglip

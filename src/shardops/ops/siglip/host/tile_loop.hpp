@@ -6,6 +6,7 @@
 #include <atomic>
 #include <vector>
 
+#include "shardops/exec/gemm/convert_simd.hpp"
 #include "shardops/exec/host.hpp"
 #include "shardops/ops/siglip/kernel.hpp"
 #include "shardops/ops/siglip/plan/tile_grid.hpp"
@@ -29,7 +30,7 @@ Matrix<Real<T> const> as_real(Matrix<T const> const& matrix, [[maybe_unused]] Ou
     return matrix;
   } else {
     Matrix<float> const wide = matrix_of(reshaped(room, matrix.rows, matrix.columns));
-    for (Index i = 0; i < matrix.rows; ++i) std::copy_n(matrix.row(i), matrix.columns, wide.row(i));
+    simd::widen_bfloat16(matrix, wide);
     return wide;
   }
 }

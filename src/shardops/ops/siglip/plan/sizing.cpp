@@ -54,8 +54,9 @@ RingSizes ring_sizes(Problem const& problem) {
 }
 
 bool rounds_gradients(Problem const& problem) {
-  return problem.operand == Element::bfloat16 &&
-         std::string_view(kernels().choose(problem).name) == device_tensor_cores().name;
+  if (problem.operand != Element::bfloat16) return false;
+  std::string_view const name = kernels().choose(problem).name;
+  return name == host_bfloat16().name || name == device_tensor_cores().name;
 }
 
 Index partial_sum_rows(Problem const& problem, Index all_rows) {
