@@ -68,7 +68,10 @@ TEST_F(Local, APlanServesOtherShapesThanItsUsualOne) {
       (random.chance() ? usual : problem.x_shape)[axis] += random.integer(0, axis == 0 ? 1 : 4);
     problem.fill(random);
     check<float>(problem, usual);
-    for (std::string const& name : problem.kernel_names()) tried.insert(name);
+    if (i % 4 == 0) check<bfloat16>(problem, usual);
+    for (std::string const& name : problem.kernel_names(i % 4 == 0 ? Element::bfloat16 : Element::float32)) {
+      tried.insert(name);
+    }
   }
   EXPECT_EQ(tried.insert("device_cudnn").second, !has_vendor_conv());
   EXPECT_THAT(tried, testing::UnorderedElementsAreArray(conv3d::kernels().names()));
@@ -153,6 +156,25 @@ TEST_F(Local, Tf32KeepsItsOwnTolerance) {
     check<float>(problem, problem.x_shape);
     check<bfloat16>(problem, problem.x_shape);
   }
+}
+
+TEST_F(Local, WideBfloat16LayersGoInSeveralPartsAndRuns) {
+  auto const pointwise = convolution({2, 2 * 550, 1, 3, 5}, {2 * 270, 550, 1, 1, 1}, with(Algorithm::automatic, 0, 2));
+  check<bfloat16>(pointwise, pointwise.x_shape);
+  Conv3dOptions options = with(Algorithm::automatic, 1);
+  options.stride = {1, 2, 2};
+  options.activation = Activation::relu;
+  Convolution strided = convolution({1, 21, 2, 9, 150}, {33, 21, 3, 3, 3}, options);
+  strided.x[500] = std::nan("");
+  check<bfloat16>(strided, strided.x_shape);
+}
+
+TEST_F(Local, DenormalBfloat16SamplesCount) {
+  Convolution problem = convolution({1, 3, 2, 5, 6}, {2, 3, 1, 1, 1});
+  problem.bias.clear();
+  for (double& value : problem.x) value *= 0x1p-129;
+  for (double& value : problem.weight) value *= 0x1p100;
+  if (runs_on_host()) check<bfloat16>(problem, problem.x_shape);
 }
 
 TEST_F(Local, ManyFramesAndChannelsGoInUnevenRuns) {
@@ -298,6 +320,7 @@ TEST_F(Local, HugeStepsCopyNothingHuge) {
   options.dilation = {1, 1, Index{1} << 40};
   auto const problem = convolution({1, 2, 3, 4, 5}, {2, 2, 2, 2, 3}, options);
   check<float>(problem, problem.x_shape);
+  if (runs_on_host()) check<bfloat16>(problem, problem.x_shape);
 }
 
 TEST_F(Local, ValuesThatOverflowOnlyInTheTransformsComeOutRight) {

@@ -36,7 +36,8 @@ class Conv3dKernel : public KernelBase<Problem> {
 
 using Entry = KernelEntry<Problem, Conv3dKernel>;
 
-SHARDOPS_KERNEL_LIST(host_depthwise, host_pointwise, host_winograd, host_pairs, host_direct, device_winograd_float16,
-                     device_winograd, device_stencil_blocks, device_cudnn, device_stencil, device_im2col)
+SHARDOPS_KERNEL_LIST(host_depthwise, host_winograd, host_bfloat16, host_pointwise, host_pairs, host_direct,
+                     device_winograd_float16, device_winograd, device_stencil_blocks, device_cudnn, device_stencil,
+                     device_im2col)
 
 }  // namespace shardops::conv3d

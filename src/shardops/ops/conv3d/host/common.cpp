@@ -45,11 +45,20 @@ Spans spans_of(Samples const& samples, Index input, Range own, bool replicate) {
   return spans;
 }
 
+template <class T, class To>
+auto reader() {
+  if constexpr (std::is_same_v<To, bfloat16>) {
+    return &simd::read_unwidened;
+  } else {
+    return simd::copy_kernels<T>().read;
+  }
+}
+
 }  // namespace
 
-template <class T>
+template <class T, class To>
 void read_samples(Operands<T> const& operands, Index batch, Range channels, std::array<Samples, 3> const& samples,
-                  Planes<Real<T>> const& to) {
+                  Planes<To> const& to) {
   if (channels.empty()) return;
   HaloedInput<T> const& x = operands.x;
   auto const along = [&](int axis) {
@@ -58,12 +67,12 @@ void read_samples(Operands<T> const& operands, Index batch, Range channels, std:
   Spans const frames = along(0);
   Spans const rows = along(1);
   Spans const columns = along(2);
-  auto const read = simd::copy_kernels<T>().read;
+  auto const read = reader<T, To>();
   T const zero(0.0F);
   for (Span const& t : frames) {
     for (Span const& h : rows) {
       for (Span const& w : columns) {
-        simd::StridedCopy<T, Real<T>> copy{
+        simd::StridedCopy<T, To> copy{
             {channels.size(), t.samples.size(), h.samples.size(), w.samples.size()},
             &zero,
             {},
@@ -124,6 +133,8 @@ template void read_samples(Operands<float> const&, Index, Range, std::array<Samp
 template void read_samples(Operands<double> const&, Index, Range, std::array<Samples, 3> const&, Planes<double> const&);
 template void read_samples(Operands<bfloat16> const&, Index, Range, std::array<Samples, 3> const&,
                            Planes<float> const&);
+template void read_samples(Operands<bfloat16> const&, Index, Range, std::array<Samples, 3> const&,
+                           Planes<bfloat16> const&);
 template bool write_results(Planes<float const> const&, Range, Patch const&, In<float, 1> const&, Activation,
                             Subtensor<float> const&);
 template bool write_results(Planes<double const> const&, Range, Patch const&, In<double, 1> const&, Activation,

@@ -25,10 +25,10 @@ struct Planes {
   Index row_pitch;
 };
 
-/// Copies samples of x, with padding and halos in their places.
-template <class T>
+/// Copies samples of x, with padding and halos in their places. Copies of bfloat16 are float or bfloat16.
+template <class T, class To = Real<T>>
 void read_samples(Operands<T> const& operands, Index batch, Range channels, std::array<Samples, 3> const& samples,
-                  Planes<Real<T>> const& to);
+                  Planes<To> const& to);
 
 /// Copies results for one batch item's `patch` to y, adding `bias`, which has every channel, and then activating
 /// them while they are in the cache. Returns whether all were finite before that.

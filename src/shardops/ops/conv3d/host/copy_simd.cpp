@@ -78,8 +78,8 @@ void read_rows(StridedCopy<T, R> const copy) {
   }
 }
 
-template <class T>
-void read(StridedCopy<T, Real<T>> const& copy) {
+template <class T, class R = Real<T>>
+void read(StridedCopy<T, R> const& copy) {
   Index const step = copy.from_strides[3];
   if (step == 1 || copy.sides[3] == 1) return read_rows<Step::adjacent>(copy);
   if (step == 2) return read_rows<Step::alternate>(copy);
@@ -171,6 +171,14 @@ std::tuple<CopyKernels<float>, CopyKernels<double>, CopyKernels<bfloat16>> all_c
   return {kernels<float>, kernels<double>, kernels<bfloat16>};
 }
 
+void read_bits(StridedCopy<bfloat16, bfloat16> const& copy) {
+  StridedCopy<std::uint16_t, std::uint16_t> bits{{}, &copy.from->bits, {}, &copy.to->bits, {}};
+  std::copy_n(copy.sides, 4, bits.sides);
+  std::copy_n(copy.from_strides, 4, bits.from_strides);
+  std::copy_n(copy.to_strides, 3, bits.to_strides);
+  read<std::uint16_t, std::uint16_t>(bits);
+}
+
 }  // namespace shardops::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -178,6 +186,9 @@ HWY_AFTER_NAMESPACE();
 namespace shardops::simd {
 
 HWY_EXPORT(all_copy_kernels);
+HWY_EXPORT(read_bits);
+
+void read_unwidened(StridedCopy<bfloat16, bfloat16> const& copy) { HWY_DYNAMIC_DISPATCH(read_bits)(copy); }
 
 template <class T>
 CopyKernels<T> copy_kernels() {

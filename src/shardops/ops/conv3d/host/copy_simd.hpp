@@ -41,4 +41,6 @@ struct CopyKernels {
 template <class T>
 CopyKernels<T> copy_kernels();
 
+void read_unwidened(StridedCopy<bfloat16, bfloat16> const& copy);
+
 }  // namespace shardops::simd
