@@ -14,7 +14,7 @@ namespace shardops::knn {
 template <class R>
 struct HostViews {
   HostViews(Problem const& problem, HostTiling const& tiling, bool stages, Workspace& workspace)
-      : prune_at(lesser(2 * lesser(problem.listed(), problem.rows) + 32, problem.rows + 1)) {
+      : prune_at(lesser(list_length(lesser(problem.listed(), problem.rows), tiling), problem.rows + 1)) {
     Index const workers = host_workers();
     Index const capacity = prune_at + simd::KnnPatch<R>::most_rows;
     Index const lists = greater(problem.batch, problem.fitting<Candidate<R>>(
@@ -30,6 +30,9 @@ struct HostViews {
     lower_bounds = workspace.take<R>(lesser(workers, lists), lines(capacity + query_lanes));
     wide_queries = workspace.take<double>(lesser(workers, lists), (1 + simd::dense_queries) * lines(problem.features));
   }
+
+  /// A filter's hits take longer, so its thresholds are raised more often.
+  static Index list_length(Index k, HostTiling const& tiling) { return k + (tiling.filters ? k / 4 : k) + 32; }
 
   /// A list of candidates is pruned when it has this many, and has room for those of one more patch.
   Index prune_at;

@@ -82,14 +82,16 @@ class HostIntegers final : public HostSearch<T> {
       Workspace workspace(scratch.data(), tiling.scratch * Index{sizeof(R)});
       Views const views(workspace, block.queries().columns, block.queries().rows, tiling.tile_rows);
       pack_queries(block.places(), queries, views);
+      // With this share of hits a GEMM takes as long. With few queries it takes longer, as it packs the rows.
+      double const even_share = 0.29 + 6.0 / static_cast<double>(block.queries().columns);
       // After a failure the filter rests for half as many tiles as have passed.
       Index tiles = 0, next_try = 1;
       double share = 1;
       block.for_each_tile(tiling.tile_rows, [&](Range rows) {
         if (tiles++ < next_try) return multiply(block, views);
         share = filter(block, rows, views, share * static_cast<double>(block.places().size()) > 0.5);
-        if (share > 0.3) next_try = tiles + tiles / 2;
-        share > 0.4 ? multiply(block, views) : add_hits(block, rows, views);
+        if (share > even_share) next_try = tiles + tiles / 2;
+        share > even_share + 0.1 ? multiply(block, views) : add_hits(block, rows, views);
       });
     }
   }

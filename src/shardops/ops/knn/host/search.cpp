@@ -25,8 +25,11 @@ void HostSearch<T>::run(Space const& space, TrainRows<T> const& train, Queries<T
   HostBatch<T> batch{train, queries, {problem_, tiling_, stages(problem_), workspace}};
   Index const count = side(queries.rows, 0);
   ShuffledOrder const order(ceil_div(problem_.rows, chunk_rows));
+  // Where k is a large share of the rows, a filter spends its time on hits, which each slice has anew.
+  bool const has_many_hits = tiling_.filters && problem_.rows / 128 < train.k;
   TaskGrid const tasks =
-      task_grid(count, tiling_.block, host_workers(), lesser(side(batch.views.top_k, 0) / count, order.count()));
+      task_grid(count, tiling_.block, host_workers(), lesser(side(batch.views.top_k, 0) / count, order.count()),
+                has_many_hits ? query_lanes : 64);
   for (Index list = 0; list < count * tasks.slices; ++list) {
     batch.views.top_k(list) = {};
     if (queries.floors.size() > 0) batch.views.top_k(list).threshold.score = queries.floors(list % count, 0);

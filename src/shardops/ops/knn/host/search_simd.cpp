@@ -170,14 +170,18 @@ struct Kernels {
         even[i] = odd[i] = Zero(d);
       }
       R const* const later = queries.row(hits[lesser(first + 2 * together - 1, count - 1)].query);
-      for (Index j = 0; j < whole; j += 2 * lanes) {
-        __builtin_prefetch(later + j);
+      auto const add_products = [&](auto has_one_query) HWY_ATTR {
+        for (Index j = 0; j < whole; j += 2 * lanes) {
+          if (!has_one_query) __builtin_prefetch(later + j);
 #pragma GCC unroll 4
-        for (Index i = 0; i < together; ++i) {
-          even[i] = MulAdd(LoadU(d, q[i] + j), LoadU(d, x[i] + j), even[i]);
-          odd[i] = MulAdd(LoadU(d, q[i] + j + lanes), LoadU(d, x[i] + j + lanes), odd[i]);
+          for (Index i = 0; i < together; ++i) {
+            R const* const query = q[has_one_query ? 0 : i] + j;
+            even[i] = MulAdd(LoadU(d, query), LoadU(d, x[i] + j), even[i]);
+            odd[i] = MulAdd(LoadU(d, query + lanes), LoadU(d, x[i] + j + lanes), odd[i]);
+          }
         }
-      }
+      };
+      q[0] == q[together - 1] ? add_products(std::true_type()) : add_products(std::false_type());
 #pragma GCC unroll 4
       for (Index i = 0; i < together; ++i) {
         R sum = GetLane(SumOfLanes(d, Add(even[i], odd[i])));

@@ -18,8 +18,7 @@ std::vector<Halving> halvings(int ranks, int rank) {
   return steps;
 }
 
-TaskGrid task_grid(Index queries, Index most_in_block, Index workers, Index most_slices) {
-  constexpr Index small_block = 64;
+TaskGrid task_grid(Index queries, Index most_in_block, Index workers, Index most_slices, Index small_block) {
   Index slices = 1;
   for (Index more = 2; more <= lesser(workers, most_slices) && queries * slices < small_block * workers; ++more) {
     if (workers % more == 0) slices = more;

@@ -48,7 +48,7 @@ struct TaskGrid {
 constexpr Index query_lanes = 16;
 
 /// Slices repeat the work of selection, so they serve only where the blocks would get too small for a GEMM.
-TaskGrid task_grid(Index queries, Index most_in_block, Index workers, Index most_slices);
+TaskGrid task_grid(Index queries, Index most_in_block, Index workers, Index most_slices, Index small_block = 64);
 
 /// Piece `index` of `whole`, cut into pieces of `length`.
 SHARDOPS_HOST_DEVICE constexpr Range piece(Range whole, Index length, Index index) {
