@@ -16,8 +16,8 @@ namespace {
 
 /// The address may lie past the end of the data, so it is no pointer.
 HWY_INLINE void fetch(void const* base, Index bytes) {
-  __builtin_prefetch(reinterpret_cast<void const*>(reinterpret_cast<std::uintptr_t>(base) + bytes), 0,
-                     2);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<void const*>(reinterpret_cast<std::uintptr_t>(base) + bytes), 0, 2);
 }
 
 template <class T>
