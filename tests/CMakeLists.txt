@@ -10,9 +10,13 @@ if("CUDA" IN_LIST Kokkos_DEVICES) # a CUDA-aware Open MPI needs its smcuda, whic
   list(TRANSFORM test_environment REPLACE "btl=self,vader" "btl=^tcp,openib,ofi,uct,usnic")
 endif()
 
-add_library(test_support STATIC support/main.cpp support/scratch.cpp support/testing.cpp)
+add_library(test_scratch STATIC support/scratch.cpp)
+target_include_directories(test_scratch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+shardops_set_flags(test_scratch)
+
+add_library(test_support STATIC support/main.cpp  support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC shardops_run shardops GTest::gmock fmt::fmt)
+target_link_libraries(test_support PUBLIC test_scratch shardops_run shardops GTest::gmock fmt::fmt)
 shardops_set_flags(test_support)
 
 # The NCCL transport's own code, on a stand-in for NCCL. It takes the place of the library's copy in what links it.
@@ -43,9 +47,9 @@ else()
 endif()
 
 # For tests that run the program itself. They need no Kokkos, and take their main from GTest::gmock_main.
-add_library(test_program STATIC support/program.cpp support/scratch.cpp)
+add_library(test_program STATIC support/program.cpp )
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_program PUBLIC shardops_core GTest::gmock fmt::fmt)
+target_link_libraries(test_program PUBLIC test_scratch shardops_core GTest::gmock fmt::fmt)
 configure_file(support/built_paths.hpp.in built_paths.hpp.in @ONLY)
 file(GENERATE OUTPUT generated/support/built_paths.hpp INPUT ${CMAKE_CURRENT_BINARY_DIR}/built_paths.hpp.in)
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_BINARY_DIR}/generated)
