@@ -14,7 +14,7 @@ add_library(test_scratch STATIC support/scratch.cpp)
 target_include_directories(test_scratch PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 shardops_set_flags(test_scratch)
 
-add_library(test_support STATIC support/main.cpp  support/testing.cpp)
+add_library(test_support STATIC support/main.cpp support/testing.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC test_scratch shardops_run shardops GTest::gmock fmt::fmt)
 shardops_set_flags(test_support)
@@ -47,7 +47,7 @@ else()
 endif()
 
 # For tests that run the program itself. They need no Kokkos, and take their main from GTest::gmock_main.
-add_library(test_program STATIC support/program.cpp )
+add_library(test_program STATIC support/program.cpp)
 target_include_directories(test_program PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_program PUBLIC test_scratch shardops_core GTest::gmock fmt::fmt)
 configure_file(support/built_paths.hpp.in built_paths.hpp.in @ONLY)

@@ -105,8 +105,10 @@ void expect_cost_as_predicted(std::string const& kernel, KnnMetric metric, bool 
   auto knn = search.plan(labelled);
   auto const held = static_cast<double>(buffer_usage().live_bytes - before);
   EXPECT_NEAR(held, cost.workspace_bytes, 0.01 * held);
-  Index const in_float16 = kernel == "device_float16" ? 768 * 40 * 2 + 24 * 8 : 0;
-  EXPECT_LE(held, static_cast<double>(workspace_bytes + 700 * (24 * Index{sizeof(T)} + 16) + in_float16));
+  Index const packed_copy = kernel == "device_float16"  ? 768 * 40 * 2 + 24 * 8
+                            : kernel == "host_integers" ? 730 * (24 + 16)
+                                                        : 0;
+  EXPECT_LE(held, static_cast<double>(workspace_bytes + 700 * (24 * Index{sizeof(T)} + 16) + packed_copy));
 
   Index const count = even_part(queries, world().size(), world().rank()).size();
   Tensor<T, 2> const own({count, 24}, Random(1).normal(count * 24));
