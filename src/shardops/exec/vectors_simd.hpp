@@ -1,12 +1,11 @@
-// For the *_simd.cpp files. As they include themselves, this guard lets it in once for each of Highway's targets.
+// For the *_simd.cpp files, after Highway's header. As they include themselves, this guard lets it in once for each of
+// Highway's targets.
 #if defined(SHARDOPS_VECTORS_SIMD) == defined(HWY_TARGET_TOGGLE)
 #ifdef SHARDOPS_VECTORS_SIMD
 #undef SHARDOPS_VECTORS_SIMD
 #else
 #define SHARDOPS_VECTORS_SIMD
 #endif
-
-#include <hwy/highway.h>
 
 #include "shardops/core/element.hpp"
 
