@@ -46,9 +46,9 @@ class HostDepthwise final : public Conv3dKernel<T> {
   void run(Space const& space, Operands<T> const& operands, Workspace workspace, Progress& progress) const override {
     Geometry const& geometry = operands.geometry;
     auto const [batch, frames, rows, columns] = operands.patch.extent();
-    Range const held = operands.x.own.held(2), needed = geometry.needed(2, operands.patch.sides[2]);
-    if (intersect(held, needed) != needed || needed.empty() || held.size() > zeros_.size() ||
-        lesser(held.size(), columns) < lanes_of(element_of<T>()))
+    Range const needed = geometry.needed(2, operands.patch.sides[2]);
+    if (intersect(operands.x.own.held(2), needed) != needed || needed.size() > zeros_.size() ||
+        lesser(needed.size(), columns) < lanes_of(element_of<T>()))
       return direct_.run(space, operands, workspace, progress);
 
     // A band of each frame that an output reads stays in the level-2 cache.
@@ -94,7 +94,8 @@ class HostDepthwise final : public Conv3dKernel<T> {
     Geometry const& geometry = operands.geometry;
     auto const& [t, h, w] = geometry.axes;
     auto const** const table = static_cast<T const**>(memory);
-    Range const held = operands.x.own.held(2);
+    // A halo may have no other columns than these.
+    Range const held = geometry.needed(2, patch.sides[2]);
     Index const rows = patch.sides[1].size();
     for (Position p = position_in(patch); p.t < patch.sides[0].end; ++p.t) {
       for (Index tap = 0; tap < t.kernel; ++tap) {
